@@ -53,6 +53,9 @@ USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/1
 COLOUR = r"\x1b\[[0-?]*[ -/]*[@-~]"
 # What a parser raises when stored data is not of the shape that it expects.
 WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+# The sections of anna-checks itself. A user's check may share a name only with those that came later.
+RESERVED_SECTIONS = ("relay", "clock", "disk", "anna")
+BUILT_IN_SECTIONS = (*RESERVED_SECTIONS, "inbound", "forecast")
 RECENT_SESSIONS = 200
 GATE_ACTION_MAX = 200_000
 BOT_CONTEXT_MAX = 20_000
@@ -180,6 +183,11 @@ def set_aside(file: Path, why: str = "") -> None:
         detach([script("anna-notify"), "--key", key, "--", text.strip()])
     else:
         notify(text.strip(), "--key", key)
+
+
+def is_damaged_database(error: Exception) -> bool:
+    """Whether SQLite's complaint is of the file's content, and not of a lock or a full disk."""
+    return bool(getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")))
 
 
 def read_jsonl(file: Path) -> Iterator[Json]:
@@ -502,12 +510,8 @@ def paired_senders(instance: str) -> list[str]:
     """The Telegram users who have paired. anna-tg-pair keeps this file, in the Telegram plugin's format."""
 
     def parse(access: Json) -> list[str]:
-        return list(
-            map(
-                str,
-                shaped({"allowFrom": [], "pending": {}} | access, allowFrom=list, pending=dict)["allowFrom"],
-            )
-        )
+        access = shaped({"allowFrom": [], "pending": {}} | access, allowFrom=list, pending=dict)
+        return [str(sender) for sender in access["allowFrom"]]
 
     return read_state(STATE / f"telegram-{instance}/access.json", parse) or []
 
@@ -599,10 +603,10 @@ class Finding:
         if not all(type(value) in (int, float) and abs(value) < 1e300 for value in finding.metrics.values()):
             raise ValueError("a finding's metrics must be numbers")
         for change in finding.changes:
-            if not isinstance(change, dict) or not all(
-                type(change.get(key)) is str for key in ("ts", "text")
-            ):
-                raise ValueError("each of a finding's changes needs a ts and a text")
+            match change:
+                case {"ts": str(), "text": str()}:
+                    continue
+            raise ValueError("each of a finding's changes needs a ts and a text")
         return finding
 
     def to_json(self) -> Json:
@@ -610,6 +614,10 @@ class Finding:
         return {"mark": self.mark, "text": self.text} | {
             name: value for name, value in vars(self).items() if value
         }
+
+    def is_muted(self, muted: Iterable[str]) -> bool:
+        """Whether one of these names is its section, or its host in any spelling."""
+        return any(name == self.section or short_host(name) == short_host(self.host) for name in muted)
 
     def line(self) -> str:
         """As people read it."""
@@ -981,18 +989,15 @@ def gate_action(call: str) -> str:
     from hashlib import sha256
 
     digest = sha256(" ".join(call.split()).encode(errors="replace")).hexdigest()
-    return (
-        f"{shorten(call[:2000].encode(errors='replace').decode(), 300)} (too long to keep; sha256 {digest})"
-    )
+    beginning = shorten(call[:2000].encode(errors="replace").decode(), 300)
+    return f"{beginning} (too long to keep; sha256 {digest})"
 
 
 def gate_notes() -> list[Path]:
     """The pages that the engine goes by: those of the hosts, and the standing rules."""
     rules = [file for file in (RECORD / "CLAUDE.md", RECORD / "self/steering.md") if os.path.lexists(file)]
-    return [
-        *rules,
-        *sorted(file for file in RECORD.glob("hosts/*") if file.suffix == ".md" and file.stem != "README"),
-    ]
+    hosts = [file for file in RECORD.glob("hosts/*.md") if file.stem != "README"]
+    return rules + sorted(hosts)
 
 
 # Session records

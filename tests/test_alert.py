@@ -68,6 +68,14 @@ def test_only_a_key_that_may_wake_the_user_does(home):
     assert '"urgent": true' in home.ok("anna-alert", "list", "--json")
 
 
+def test_a_round_starts_at_once_when_an_alert_becomes_urgent(home):
+    asked = home.write("asked", "")
+    home.executable(home.programs / "systemctl", f'echo "$*" >>{asked}')
+    for level in "--warn", "--urgent", "--urgent":
+        home.ok("anna-alert", "raise", "ups", level, "on battery")
+    assert asked.read_text() == "--user start --no-block anna-watch.service\n"
+
+
 def test_the_limits_refuse_in_one_line_and_the_user_hears_of_it(home):
     home.env |= home.clock_env("2026-11-05 03:00") | {
         "FAKETIME": "2026-11-05 03:00:00",

@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from support.checks import finding
 from support.home import wait_for
 from support.model import bash, stand_in, tool
 
@@ -104,6 +105,19 @@ def test_a_muted_section_stays_in_the_report_and_out_of_the_alert(home, telegram
     )
     assert "tank is degraded" in run(home, "/anna-morning", "morning")
     assert telegram.texts == []
+
+
+def test_a_host_is_muted_in_the_morning_by_its_short_name_too(home, telegram):
+    add_check(home, "pool", finding("⛔", "tank is degraded", host="root@NAS.lan"))
+    home.ok("anna-watch")
+    home.ok("anna-watch", "mute", "nas", "+2d")
+    (home.state / "watch/round.json").unlink()
+    telegram.sent.clear()
+    claude_answers(home, result=REPORT.format("- nothing"))
+    assert "tank is degraded" in run(home, "/anna-morning", "morning")
+    assert telegram.texts == []
+    assert "tank" not in home.ok("anna-digest", "--print")
+    assert "tank is degraded (muted)" in home.ok("anna-brief")
 
 
 @pytest.mark.parametrize(("label", "sent"), [("clock-a3f2", 5), ("morning", 5), ("run", 0), ("evening", 0)])
