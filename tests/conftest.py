@@ -20,8 +20,8 @@ def pytest_addoption(parser):
     parser.addoption("--month-seeds", type=int, default=1, help="live the month with each of N seeds")
     parser.addoption("--all", action="store_true", help="run the slow tests too")
     parser.addoption("--standalone", action="store_true", help="only tests that need no outside program")
-    cores = min(len(os.sched_getaffinity(0)), 8)
-    parser.addoption("--workers", type=int, default=cores, help="run N tests at a time; --pdb needs 1")
+    at_once = min(len(os.sched_getaffinity(0)), 8) + 1  # the extra one works while another waits
+    parser.addoption("--workers", type=int, default=at_once, help="run N tests at a time; --pdb needs 1")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -36,7 +36,8 @@ def prompts(home):
     return [line["text"].removeprefix("you: ") for line in home.stream() if line["text"].startswith("you: ")]
 
 
-@pytest.mark.parametrize("screen", [pytest.param("screen", marks=pytest.mark.slow), "screen5"])
+@pytest.mark.slow
+@pytest.mark.parametrize("screen", ["screen", "screen5"])
 def test_the_brain_lives_a_day(home, model, telegram, screen):
     brain, memory = Brain(home, screen=screen, settings=OWN_LOOK), home.record / "memory/MEMORY.md"
     journal = home.record / f"journal/{datetime.now(UTC):%Y/%m/%Y-%m-%d}.md"

@@ -18,6 +18,8 @@ from support.gate import DESTROY, RESTART, answer, block, refusal
 from support.home import ROOT
 from support.telegram import refusal as telegram_says
 
+pytestmark = pytest.mark.slow
+
 START = datetime(2026, 11, 5, 9)
 
 
@@ -165,7 +167,6 @@ def test_with_every_file_damaged_at_once_everything_goes_on(lab, damage):
     assert lab.heard("was damaged, so I set it aside")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_each_file_of_a_lived_in_home_damaged_alone(lab, damage):
     home = lab.home
