@@ -99,6 +99,7 @@ def test_back_up_during_writes_lose_the_home_and_start_again_elsewhere(home, rep
     assert telegram.texts[-1] == "Renew the domain"
 
 
+@pytest.mark.slow
 def test_retention_verify_and_a_restore_that_replaces_nothing(home, repository):
     home.configure(paths={"secrets": str(home.base / "vault")})
     home.secrets.rename(home.base / "vault")
@@ -172,6 +173,7 @@ def test_credentials_reach_restic_as_variables_and_never_as_arguments(home):
 
 
 @pytest.mark.parametrize("restic", ["restic", "restic18"])
+@pytest.mark.slow
 def test_a_snapshot_from_a_wrong_clock_is_not_taken_for_the_latest(home, repository, restic):
     note = home.write(home.record / "note.md", "stale")
     say(home, 1, "The journal is copied too")

@@ -122,6 +122,7 @@ def test_the_brain_lives_a_day(home, model, telegram, screen):
     assert all("feed the cat" in line["text"] for line in home.stream() if "⚠" in line["text"])
 
 
+@pytest.mark.slow
 def test_a_question_that_nobody_answers_is_backed_out_of_and_told(home, model, telegram):
     brain = Brain(home).open()
     options = [{"label": name, "description": name} for name in ("Red", "Green")]
@@ -165,6 +166,7 @@ def test_the_brain_does_not_open_on_an_old_claude_or_without_its_gate(home, mode
     assert "⛔ programs: Claude Code 2.1.237 is too old" in home.run("anna-doctor").stdout
 
 
+@pytest.mark.slow
 def test_nothing_is_typed_into_a_busy_brain_or_onto_a_draft(home, model, telegram):
     wrap = "Save $HOME ^C \\n \"it\" 'all' #café " + "and more " * 12 + "WRAP"
     home.configure(day={"wrap": wrap})
@@ -219,6 +221,7 @@ def test_nothing_is_typed_into_a_busy_brain_or_onto_a_draft(home, model, telegra
     assert "you: SLOW" in "".join(file.read_text() for file in home.state.glob("drafts/*.md"))
 
 
+@pytest.mark.slow
 def test_only_the_user_answers_bypass_permissions(home, model, telegram):
     brain = Brain(home, accepted=False)
     home.ok("screen", "-dmS", "anna-tg-ops", "sleep", "600")  # its name starts like the brain's

@@ -265,6 +265,7 @@ def test_codex_without_its_hooks(home):
         assert_well(home, "capture")
 
 
+@pytest.mark.slow
 def test_the_last_backup(home):
     home.use("restic")
     home.configure(backup={"repository": str(home.base / "backups")})

@@ -53,6 +53,7 @@ def plant_without_a_model(home):
     assert WORD in home.ok("anna-recall", "shed", "code")
 
 
+@pytest.mark.slow
 def test_planted_by_every_way_in_it_is_in_no_byte_of_the_home_or_the_next_request(home, telegram, model):
     home.configure(bot={"allow_from": [SAM]}, relay={"enabled": True})
     brain = Brain(home)

@@ -68,6 +68,7 @@ def test_the_examples_run(home, model, shell, page):
         assert not shown or shape(result.stdout) == shape(shown), line
 
 
+@pytest.mark.slow
 def test_the_example_in_each_help_runs(home, model, shell):
     home.env["PATH"] += f":{ROOT}/hooks"
     home.ok("anna-watch")

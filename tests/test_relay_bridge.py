@@ -195,6 +195,7 @@ def kill_with_its_step(bridge):
     bridge.communicate()
 
 
+@pytest.mark.slow
 def test_two_hundred_hand_offs_survive_a_bridge_that_keeps_being_killed(home, brain, bot):
     home.env |= {"ANNA_RELAY_BURST": "1000", "ANNA_RELAY_HOURLY": "1000"}
     chance, sent, answered = random.Random(5), {}, []

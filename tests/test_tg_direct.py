@@ -373,6 +373,7 @@ def test_it_refuses_when_it_is_not_the_chosen_bot(home, bot, named):
         (403, "Your subscription has expired.", "plan and billing"),
     ],
 )
+@pytest.mark.slow
 def test_a_spent_budget_or_a_lapsed_plan_is_an_outage_whose_fix_is_named_once(
     home, telegram, model, status, words, fix
 ):
