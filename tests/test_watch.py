@@ -123,9 +123,23 @@ def test_when_no_check_can_run_nothing_has_recovered(home, next_round):
     folder = (home.record / "checks").rename(home.base / "checks")
     home.write(home.record / "checks", "a file in the folder's place")
     assert next_round().startswith("⛔ anna-checks cannot run")
+    assert "pool was not run, as anna-checks failed" in home.run("anna", "status").stdout
     (home.record / "checks").unlink()
     folder.rename(home.record / "checks")
     assert "pool" not in next_round()
+
+
+def test_a_check_that_was_missed_is_given_its_true_cause(home, next_round):
+    home.ok("anna-install")
+    next_round(DEGRADED)
+    (home.record / "checks/pool").chmod(0o600)
+    next_round()
+    assert "pool was not run; is its file executable?" in home.run("anna", "status").stdout
+    home.record.rename(home.base / "unmounted")
+    assert "the record is gone" in next_round()
+    status = home.run("anna", "status").stdout
+    assert "pool was not run, as the record is gone" in status
+    assert "executable" not in status
 
 
 def test_an_alert_that_cannot_be_queued_or_sent_arrives_later_and_once(home, telegram, next_round):
