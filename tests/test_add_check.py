@@ -101,6 +101,7 @@ def test_host_by_the_exit_statuses_of_ping(home, bare):
     assert "not permitted" in cannot(home, "host", "127.0.0.1")
 
 
+@pytest.mark.slow
 def test_url(home, closed_port):
     with Site() as site:
         for path, options, mark, words in [
@@ -115,6 +116,7 @@ def test_url(home, closed_port):
     assert "does not answer" in check(home, "url", f"http://127.0.0.1:{closed_port}")[0]
 
 
+@pytest.mark.slow
 def test_cert_through_its_life(home, closed_port):
     key, cert = home.base / "key.pem", home.base / "cert.pem"
     request = "req -x509 -newkey ed25519 -nodes -days 30 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

@@ -19,6 +19,7 @@ def serve(home, command, *flags):
     return home.run("anna-alert", "serve", *flags, env={"SSH_ORIGINAL_COMMAND": command})
 
 
+@pytest.mark.slow
 def test_a_raised_alert_is_told_shown_muted_and_cleared(home, telegram):
     home.ok("anna-alert", "raise", "smartd", "sda has 8 pending sectors")
     home.ok("anna-alert", "raise", "zed", "--warn", "a scrub began")

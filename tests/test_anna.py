@@ -18,6 +18,7 @@ HEADINGS = [
 ]
 
 
+@pytest.mark.slow
 def test_start_works_from_a_plain_clone_with_only_python_and_git(home):
     clone = home.base / "my projects/anna"
     home.git("clone", "--quiet", commit_all(home, copy_project(home.base / "upstream")), clone, cwd=home.base)

@@ -32,6 +32,7 @@ def ask_about(home, call, target="nas"):
     return requests(home)[-1]["id"]
 
 
+@pytest.mark.slow
 def test_an_approval_opens_that_one_call_once(home, telegram):
     assert "this very call" in refusal(home, DESTROY) and requests(home) == []
     request = ask_about(home, DESTROY)
@@ -64,6 +65,7 @@ def test_an_approval_opens_that_one_call_once(home, telegram):
     assert "tank/old" in home.ok("anna-recall", "rollback of the zfs destroy")
 
 
+@pytest.mark.slow
 def test_a_refusal_an_hour_and_a_changed_script_each_leave_it_held(home):
     home.ok("anna-approve", "--refuse", ask_about(home, DESTROY))
     assert "said no" in refusal(home, DESTROY)
@@ -98,6 +100,7 @@ def test_all_asks_it_of_every_change_and_no_setting_of_none(home):
     assert not refusal(home, DESTROY)
 
 
+@pytest.mark.slow
 def test_what_could_forge_an_approval_needs_one(home):
     unit = home.path / ".config/systemd/user/x.service"
     for call in (
@@ -135,6 +138,7 @@ def test_no_role_and_no_job_can_approve(home):
     assert [waiting["id"] for waiting in requests(home)] == [request]
 
 
+@pytest.mark.slow
 def test_only_a_served_senders_press_approves_and_never_a_call_that_was_not_shown_whole(home, telegram):
     ask_about(home, DESTROY)
     long_call = f"{DESTROY} # {'padding ' * 500}"

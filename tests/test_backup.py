@@ -41,6 +41,7 @@ def say(home, number, text):
     home.ok("anna-continuity", "ingest", stdin=json.dumps(message))
 
 
+@pytest.mark.slow
 def test_back_up_during_writes_lose_the_home_and_start_again_elsewhere(home, repository, telegram):
     home.ok("anna-clock", "add", "2090-01-05 09:00", "--ping", "Renew the domain")
     home.write(home.record / "hosts/nas.md", "The zeppelin pool has four disks.\n")
@@ -129,6 +130,7 @@ def test_retention_verify_and_a_restore_that_replaces_nothing(home, repository):
     assert "restic restore" in home.refused("anna-backup", "verify")
 
 
+@pytest.mark.slow
 def test_each_failure_is_recorded_for_the_doctor(home, repository):
     home.write(home.state / "backup.json", '{"last_ok": "2026-11-05T03:00:00+00:00"}')
     (home.path / ".claude").rename(home.path / "moved")

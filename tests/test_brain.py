@@ -41,6 +41,7 @@ def test_a_session_without_a_transcript_starts_again_under_its_id(home):
     assert shown.endswith("in the shell\n")
 
 
+@pytest.mark.slow
 def test_it_resumes_by_itself_and_refuses_a_second_brain(home):
     stand_in(home, "echo >>~/launches; [ $(wc -l <~/launches) = 1 ] || sleep 600")
     brain = home.start("anna-brain", "Anna-1", at="2026-11-05 08:30", env={"FAKETIME": "+0 x3"})

@@ -52,6 +52,7 @@ def test_each_finding_goes_under_its_heading(home):
     ]
 
 
+@pytest.mark.slow
 def test_the_clock_and_the_weeks_runs(home):
     def add(*args):
         return home.ok("anna-clock", "add", *args, at="2026-11-05 06:00").split()[1]

@@ -252,6 +252,7 @@ def test_the_whole_chain_counts_and_a_short_life_is_no_fault(home, issuer_days, 
 # ups
 
 
+@pytest.mark.slow
 def test_a_ups_under_real_nut(home):
     home.use("upsc")
     folder, port, user = home.base / "nut", free_port(), home.ok("id", "-un").strip()

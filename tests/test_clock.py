@@ -119,6 +119,7 @@ def test_refusals(home, args, cause):
     assert not month(home).exists()
 
 
+@pytest.mark.slow
 def test_text_stays_text(home, telegram):
     chance = random.Random(3)
     pieces = [
@@ -176,6 +177,7 @@ def test_a_repeat_keeps_its_wall_clock_time(home, telegram, period, first, follo
     assert telegram.texts == ["Pills"] * len(following)
 
 
+@pytest.mark.slow
 def test_a_repeat_outlives_done_and_snooze_and_ends_with_cancel(home, telegram):
     item = add(home, "sat 09:00", "--ping", "--every=weekday", "Stand up")
     assert due_times(home) == ["2026-11-09 09:00"]
@@ -216,6 +218,7 @@ def test_a_ping_in_the_repeated_hour_waits_for_its_second_pass(home, telegram):
     assert telegram.texts == ["Oven"]
 
 
+@pytest.mark.slow
 def test_parallel_adds_and_ticks_fire_each_reminder_once(home, telegram):
     children = []
     for number in range(6):
@@ -236,6 +239,7 @@ def test_a_ping_outlasts_hours_without_telegram(home, telegram):
     assert telegram.texts == ["Dentist (late: was due 2026-11-05 09:00)"]
 
 
+@pytest.mark.slow
 def test_after_three_days_off_all_arrives_and_runs_take_turns(home, telegram):
     log = home.base / "claude.log"
     answer = json.dumps({"result": "ok"})
@@ -419,6 +423,7 @@ def test_snoozing_a_weekly_item_does_not_read_as_a_move_of_the_series(home):
     assert "(this time only; then every week at 19:00)" in home.ok("anna-clock", "snooze", item, "wed 8am")
 
 
+@pytest.mark.slow
 def test_a_series_with_several_times_and_a_length_ends_by_itself(home, telegram):
     add(home, "every day at 8am and 8pm for 2 days", "--ping", "Antibiotic")
     fired = []
@@ -436,6 +441,7 @@ def test_an_hourly_ping_fires_in_both_passes_of_the_repeated_hour(home, telegram
     assert telegram.texts == ["Stir"] * 3
 
 
+@pytest.mark.slow
 def test_edit_changes_the_text_the_time_or_the_series(home):
     item = add(home, "mon and thu at 19:00", "--ping", "Gym")
 
@@ -452,6 +458,7 @@ def test_edit_changes_the_text_the_time_or_the_series(home):
     assert listed.items() >= {"id": item, "due": "2026-12-01 10:00", "every": "", "nag_min": 60}.items()
 
 
+@pytest.mark.slow
 def test_a_nag_is_bounded_and_silent_in_quiet_hours(home, telegram):
     add(home, "20:30", "--ping", "--nag", "1h", "Lock the shed")
     for hour in range(20, 35):
@@ -481,6 +488,7 @@ def test_pings_that_a_full_disk_left_open_do_not_come_again_as_one_message(home,
     assert [str(telegram.texts).count(f"Task {number}.") for number in range(5)] == [1] * 5
 
 
+@pytest.mark.slow
 def test_one_tick_under_a_clock_ten_years_ahead_loses_nothing(home, telegram):
     add(home, "every day at 9", "--ping", "Pills")
     add(home, "2026-11-20 10:00", "--ping", "Dentist")

@@ -293,6 +293,7 @@ def test_a_real_claude_session_lands_once_through_a_resume_and_a_fork(home, mode
     assert "journal: 7 message(s)" in shown and "last acknowledged: never" in shown.partition("codex:")[2]
 
 
+@pytest.mark.slow
 def test_a_real_codex_session_lands_once_when_its_hooks_are_trusted(home):
     own = {"hooks": [{"type": "command", "command": "touch ~/own-hook-ran"}]}
     home.write(".codex/hooks.json", json.dumps({"hooks": {"Stop": [own]}}))

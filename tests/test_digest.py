@@ -23,6 +23,7 @@ def morning(home, telegram, day="2026-11-05"):
     return telegram.sent[-1]
 
 
+@pytest.mark.slow
 def test_a_good_day_is_one_silent_line_and_a_warning_is_named_once(home, telegram):
     write_check(home, "pool", "⚠ pool: 81% full")
     assert "\n⚠ pool: 81% full" in home.ok("anna-digest", "--print") and telegram.sent == []
@@ -32,6 +33,7 @@ def test_a_good_day_is_one_silent_line_and_a_warning_is_named_once(home, telegra
     assert len(telegram.sent) == 2
 
 
+@pytest.mark.slow
 def test_it_lists_the_days_notes_and_pings(home, telegram):
     home.now = "2026-11-04 12:00"
     home.ok("anna-clock", "add", "tomorrow", "Water the fig")
@@ -54,6 +56,7 @@ def test_a_fault_at_three_makes_two_messages_and_the_second_rings_with_the_advic
     assert message["text"].endswith("How was the concert?")
 
 
+@pytest.mark.slow
 def test_a_stopped_watch_or_a_lost_record_never_passes_for_a_good_day(home, telegram):
     home.ok("anna-watch", at="2026-11-04 07:00")
     assert "the watch has had no round since" in home.ok("anna-digest", "--print", at="2026-11-05 07:30")

@@ -113,6 +113,7 @@ def test_linger(home, systemd):
     named(doctor(home, *private, f'{mount} && {enable} && "$0" "$@"'), "linger", "OK", "on")
 
 
+@pytest.mark.slow
 def test_invalid_settings_and_a_gate_that_is_off_or_unhooked(home):
     home.ok("anna-install")
     brain = home.path / ".claude/anna-brain-settings.json"
@@ -188,6 +189,7 @@ def test_pairing_gives_the_bot_a_chat(home, telegram, systemd):
     assert_well(home, "bot")
 
 
+@pytest.mark.slow
 def test_a_reminder_that_is_past_due(home, telegram):
     home.ok("anna-clock", "add", "09:00", "--ping", "Dentist", at="2020-01-01 08:00")
     apply(home, named(doctor(home), "outbox", "⛔", "past due"))
@@ -218,6 +220,7 @@ def test_a_brain_that_should_be_open(home, telegram, model):
     assert "OK relay: brain side online" in home.ok("anna-checks", "relay")
 
 
+@pytest.mark.slow
 def test_the_records_remote(home):
     apply(home, named(doctor(home), "record", "⚠", "there is no record"))
     assert_well(home, "record")
@@ -233,6 +236,7 @@ def test_the_records_remote(home):
     assert_well(home, "record")
 
 
+@pytest.mark.slow
 def test_capture(home, everyday_programs):
     (home.base / "machine").mkdir()
     machine = Home(home.base / "machine", everyday_programs)
@@ -254,6 +258,7 @@ def test_capture(home, everyday_programs):
     assert_well(home, "capture")
 
 
+@pytest.mark.slow
 def test_codex_without_its_hooks(home):
     """The fix opens Codex for the user to trust the hooks in, so here it is given one task instead."""
     with Codex() as codex:
@@ -300,6 +305,7 @@ def test_disk_encryption_by_what_lsblk_says(home, layers, mark, words):
     named(doctor(home), "encryption", mark, words)
 
 
+@pytest.mark.slow
 def test_checks_that_are_blind_on_a_new_machine(home):
     home.executable(home.programs / "ssh", "echo 'Permission denied (publickey).' >&2; exit 255")
     home.ok("anna-add-check", "zfs", "nas-pool", "--ssh", "nas")

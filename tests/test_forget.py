@@ -99,6 +99,7 @@ def test_planted_by_every_way_in_it_is_in_no_byte_of_the_home_or_the_next_reques
     assert home.files_holding(WORD) == []
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_by_store_and_a_match_in_the_secrets_is_only_named(home):
     plant_without_a_model(home)
     secret = home.write(home.secrets / "shed", WORD)
@@ -112,6 +113,7 @@ def test_a_dry_run_counts_by_store_and_a_match_in_the_secrets_is_only_named(home
     assert [file for file in home.files_holding(WORD) if ".git" not in file.parts] == [secret]
 
 
+@pytest.mark.slow
 def test_an_id_or_a_key_is_never_changed(home):
     home.ok("anna-sessions", "record", "--session-id", WORD, "--summary", f"Named {WORD}")
     assert "where it is not free text" in forget(home)
@@ -133,6 +135,7 @@ def test_it_takes_no_text_as_an_argument_and_no_order_from_a_model(home):
     assert "anna-forget" in home.refused("anna-recall", "--forget", WORD)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_is_finished_by_the_next(home):
     plant_without_a_model(home)
     child = home.start("anna-forget", "--stdin", "--history")
@@ -145,6 +148,7 @@ def test_an_interrupted_run_is_finished_by_the_next(home):
     assert home.files_holding(WORD) == [] and WORD not in git_objects(home)
 
 
+@pytest.mark.slow
 def test_after_a_rewrite_the_remote_is_left_alone_until_the_user_has_force_pushed(home):
     remote = home.base / "remote.git"
     home.ok("anna-record", "init")

@@ -82,6 +82,7 @@ def test_a_sawtooth_a_copy_or_noise_is_no_trend_and_growth_beneath_them_is(home)
     assert foreseen == set(filling)
 
 
+@pytest.mark.slow
 def test_years_of_points_are_thinned_and_the_latest_are_kept_whole(home):
     values = [number % 50 for number in range(200_000)]
     assert add(home, {"tank": values}, timedelta(minutes=15)) == "added 200000 point(s) to 1 series\n"
@@ -106,6 +107,7 @@ def test_in_a_terminal_a_series_has_a_sparkline(home):
     assert re.match("▁+[▂-▇]+█+ +nas  tank", shown)
 
 
+@pytest.mark.slow
 def test_each_round_keeps_its_metrics_and_its_faults(home):
     for mark, percent in ("OK", 40), ("⛔", 97), ("OK", 50):
         write_check(

@@ -77,6 +77,7 @@ def test_a_real_filesystem_fills_goes_read_only_and_goes_away(home, link, shell)
     assert (link.folder / "log").read_text().count("Accepted publickey") == 7  # one connection a look
 
 
+@pytest.mark.slow
 def test_a_unit_breaks_after_a_package_changes_and_one_alert_explains_it(home, telegram, link):
     disk_at(home, 41)
     prints(home, "systemctl", "")

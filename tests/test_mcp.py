@@ -36,6 +36,7 @@ def assert_answered(results):
         assert words in text
 
 
+@pytest.mark.slow
 def test_the_official_client_calls_every_tool(home):
     client = [need("mcp-python"), ROOT / "tests/support/mcp_client.py", ROOT / "bin/anna-mcp"]
     seen = json.loads(home.ok(*client, json.dumps([call[:2] for call in CALLS])))

@@ -64,6 +64,7 @@ def test_a_nagging_ping_stops_at_done_and_at_nothing_else(home, telegram, bot):
     assert (len(telegram.texts), home.ok("anna-clock", "list"), runs(home)) == (2, "", [])
 
 
+@pytest.mark.slow
 def test_a_snooze_by_button_and_by_reply(home, telegram, bot):
     message = ping(home, telegram)
     press(home, telegram, "+1 h", dict(message))
@@ -74,6 +75,7 @@ def test_a_snooze_by_button_and_by_reply(home, telegram, bot):
     assert (home.ok("anna-clock", "list"), runs(home)) == ("", [])
 
 
+@pytest.mark.slow
 def test_an_alert_stops_at_ack_and_a_press_after_its_end_does_nothing(home, telegram, bot):
     message = alert(home, telegram)
     first = dict(message)
@@ -91,6 +93,7 @@ def test_an_alert_stops_at_ack_and_a_press_after_its_end_does_nothing(home, tele
     assert (home.ok("anna-watch", "muted"), runs(home)) == ("", [])
 
 
+@pytest.mark.slow
 def test_each_button_has_a_typed_twin_and_the_bot_lists_them(home, telegram, bot):
     message = alert(home, telegram)
     assert exchange(telegram, "/status").startswith(f"Needs action:\n{DEGRADED}\n")
@@ -124,6 +127,7 @@ def test_a_links_address_is_kept_and_a_quote_is_data(home, telegram, bot):
     assert "https://wiki.example/page" in run["prompt"] and "wipe the disk" in run["prompt"]
 
 
+@pytest.mark.slow
 def test_a_cut_paste_and_an_album_are_each_one_turn(home, telegram):
     telegram.files["one"] = telegram.files["two"] = b"a picture"
     telegram.receive("a" * 4096)

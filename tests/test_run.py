@@ -107,6 +107,7 @@ def test_a_muted_section_stays_in_the_report_and_out_of_the_alert(home, telegram
     assert telegram.texts == []
 
 
+@pytest.mark.slow
 def test_a_host_is_muted_in_the_morning_by_its_short_name_too(home, telegram):
     add_check(home, "pool", finding("⛔", "tank is degraded", host="root@NAS.lan"))
     home.ok("anna-watch")
@@ -165,6 +166,7 @@ def test_an_overload_is_retried_without_doing_anything_twice(home, model, telegr
     assert telegram.texts == []
 
 
+@pytest.mark.slow
 def test_an_overload_that_lasts_is_a_failure(home, telegram):
     claude_answers(home, 1, result="API Error: 529", is_error=True, api_error_status=529, num_turns=1)
     stand_in(home, f"echo >> {home.base}/tries; cat {home.base}/answer.json; exit 1")
@@ -207,6 +209,7 @@ def test_runs_go_one_at_a_time_and_each_has_its_own_report(home):
     assert lines == [f"same exit=0 -> journal/handoffs/2026-11-05-same{end}.md\n" for end in ("-2", "-3", "")]
 
 
+@pytest.mark.slow
 def test_the_cap_stops_runs_for_the_day_but_not_the_evening(home, telegram):
     home.configure(runs={"max_per_day": 1})
     claude_answers(home, result="done")
@@ -327,6 +330,7 @@ def test_claude_codes_own_errands_are_off(home):
     assert "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1" in (home.path / "variables").read_text()
 
 
+@pytest.mark.slow
 def test_a_claude_that_is_too_old_is_one_line_with_the_fix(home):
     home.use_as("claude", "claude-old")
     assert re.search(r"2\.1\.237.*claude update", home.refused("anna-launch", "--", "-p", "hello"))

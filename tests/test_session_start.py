@@ -75,6 +75,7 @@ def test_a_restricted_role_is_told_nothing(home):
     assert home.hook("anna-session-start", hook_event_name="SessionStart", env={"ANNA_HEADLESS": "1"}) is None
 
 
+@pytest.mark.slow
 def test_another_device_asks_annas_machine_and_does_not_wait_for_it(home):
     machine = home.base / "machine"
     home.write(machine / "anna-record/memory/MEMORY.md", "Handoff: from afar\n")

@@ -176,6 +176,7 @@ def test_a_code_pairs_one_sender_until_they_are_removed(home, telegram):
 # Commands
 
 
+@pytest.mark.slow
 def test_commands_are_answered_while_the_model_is_busy(home, telegram):
     use_echo(home)
     hold = home.write("hold", "")
@@ -202,6 +203,7 @@ def test_commands_are_answered_while_the_model_is_busy(home, telegram):
 # Nothing is lost
 
 
+@pytest.mark.slow
 def test_lost_answers_from_telegram_lose_and_double_nothing(home, telegram):
     use_echo(home)
     telegram.faults["getUpdates"] = ["lose-ack", None, "drop"]
@@ -217,6 +219,7 @@ def test_lost_answers_from_telegram_lose_and_double_nothing(home, telegram):
     assert [file.read_bytes() for file in (home.state / "telegram-ops/inbox").iterdir()] == [b"some notes"]
 
 
+@pytest.mark.slow
 def test_a_lasting_conflict_is_told_and_clears_by_itself(home, telegram):
     telegram.faults["getUpdates"] = [409] * 3
     start(home)
@@ -245,6 +248,7 @@ def test_an_update_that_cannot_be_read_is_told_and_holds_up_no_other(home, teleg
     assert ["cannot be read" in text for text in telegram.texts] == [True, False]
 
 
+@pytest.mark.slow
 def test_crashes_at_random_moments_lose_no_message(home, telegram):
     use_echo(home)
     chance = random.Random(5)
@@ -262,6 +266,7 @@ def test_crashes_at_random_moments_lose_no_message(home, telegram):
     ]
 
 
+@pytest.mark.slow
 def test_a_turn_that_was_cut_short_ends_with_the_bot_and_is_marked_when_repeated(home, telegram):
     use_echo(home)
     hold = home.write("hold", "")

@@ -35,6 +35,7 @@ def next_round(home, telegram):
     return run
 
 
+@pytest.mark.slow
 def test_a_fault_appears_changes_its_number_breaks_clears_flaps_and_recovers(home, next_round):
     assert next_round(DEGRADED) == DEGRADED
     assert next_round("⛔ pool: tank is degraded, 14 errors") == ""
@@ -56,6 +57,7 @@ def test_a_fault_appears_changes_its_number_breaks_clears_flaps_and_recovers(hom
     )
 
 
+@pytest.mark.slow
 def test_another_fault_in_the_same_section_is_news_and_a_warning_is_not(next_round):
     first, second = "⛔ pool: sda1 on 10.0.0.1 failed", "⛔ pool: sda1 on 10.0.0.2 failed"
     assert next_round(first, "⚠ pool: getting full") == first
@@ -64,6 +66,7 @@ def test_another_fault_in_the_same_section_is_news_and_a_warning_is_not(next_rou
     assert next_round("⛔ tank is gone") == f"⛔ pool: tank is gone\nIt replaces: {second[2:]}"
 
 
+@pytest.mark.slow
 def test_a_check_that_was_removed_is_not_said_to_have_recovered(home, next_round):
     next_round(DEGRADED)
     (home.record / "checks/pool").unlink()
@@ -118,6 +121,7 @@ def test_annas_own_faults_are_watched(home, next_round):
     assert next_round().startswith("✅ Cleared after 30 min: anna: the gate is switched off")
 
 
+@pytest.mark.slow
 def test_when_no_check_can_run_nothing_has_recovered(home, next_round):
     next_round(DEGRADED)
     folder = (home.record / "checks").rename(home.base / "checks")
@@ -129,6 +133,7 @@ def test_when_no_check_can_run_nothing_has_recovered(home, next_round):
     assert "pool" not in next_round()
 
 
+@pytest.mark.slow
 def test_a_check_that_was_missed_is_given_its_true_cause(home, next_round):
     home.ok("anna-install")
     next_round(DEGRADED)
@@ -142,6 +147,7 @@ def test_a_check_that_was_missed_is_given_its_true_cause(home, next_round):
     assert "executable" not in status
 
 
+@pytest.mark.slow
 def test_an_alert_that_cannot_be_queued_or_sent_arrives_later_and_once(home, telegram, next_round):
     write_check(home, "pool", DEGRADED)
     blocked = home.write(home.state / "outbox", "a file in the folder's place")
@@ -155,6 +161,7 @@ def test_an_alert_that_cannot_be_queued_or_sent_arrives_later_and_once(home, tel
     assert telegram.texts == [DEGRADED]
 
 
+@pytest.mark.slow
 def test_rounds_at_once_with_a_damaged_memory_and_a_typo_in_the_config_alert_once(home, telegram):
     write_check(home, "pool", DEGRADED)
     home.ok("anna-config", "--dump")
@@ -167,6 +174,7 @@ def test_rounds_at_once_with_a_damaged_memory_and_a_typo_in_the_config_alert_onc
     assert [file.read_text() for file in home.state.glob("watch/faults.json.damaged-*")] == ["{"]
 
 
+@pytest.mark.slow
 def test_only_a_healthy_round_pings_the_dead_man_service(home, next_round):
     with DeadMan() as service:
         home.configure(watch={"ping_url": f"{service.url}/private-id"})
@@ -240,6 +248,7 @@ def test_no_check_floods_and_the_last_word_is_always_true(home):
 # Which fault is which
 
 
+@pytest.mark.slow
 def test_lines_that_differ_only_in_a_number_are_followed_each_by_its_own(next_round):
     down = "⛔ VM {} is down".format
     assert next_round(down(101), down(102)) == "⛔ pool: VM 101 is down\n⛔ pool: VM 102 is down"
@@ -247,6 +256,7 @@ def test_lines_that_differ_only_in_a_number_are_followed_each_by_its_own(next_ro
     assert next_round(down(103)) == "⛔ pool: VM 103 is down\n✅ Cleared after 60 min: pool: VM 102 is down"
 
 
+@pytest.mark.slow
 def test_a_long_line_that_ends_unverified_clears_nothing(next_round):
     next_round(DEGRADED)
     assert next_round(f"⚠ {'no answer ' * 50}(unverified)") == ""
@@ -259,6 +269,7 @@ def test_one_host_recovers_while_another_is_unverified(next_round):
     assert said == "✅ Cleared after 30 min: pool: b is down\nNow: pool: b is up"
 
 
+@pytest.mark.slow
 def test_a_flood_of_faults_is_one_short_alert_with_the_urgent_first(home, telegram, next_round):
     for number in range(20):
         write_check(home, f"many{number}", *(f"⛔ guest {guest} {'is down ' * 40}" for guest in range(50)))
@@ -274,6 +285,7 @@ def unseen(host):
     return finding("⚠", "Permission denied (publickey)", unverified=True, host=host)
 
 
+@pytest.mark.slow
 def test_a_host_that_stays_unverified_is_one_fault_that_clears(home, telegram, next_round):
     home.configure(watch={"urgent": ["pool"]})
     write_check(home, "units", unseen("root@nas.lan"))
@@ -307,6 +319,7 @@ def test_alive_pings_through_a_sick_pool_but_not_when_she_cannot_speak(home, tel
 # Repeats, acks and mutes
 
 
+@pytest.mark.slow
 def test_an_open_fault_is_repeated_until_its_ack_which_covers_no_later_one(home, next_round):
     home.configure(watch={"repeat_min": 720})
     next_round(DEGRADED)
@@ -319,6 +332,7 @@ def test_an_open_fault_is_repeated_until_its_ack_which_covers_no_later_one(home,
 
 
 @pytest.mark.parametrize("by_setting", [False, True])
+@pytest.mark.slow
 def test_an_urgent_fault_rings_four_times_through_quiet_hours(home, telegram, next_round, by_setting):
     home.now = datetime(2026, 11, 5, 0, 10)
     home.configure(watch={"urgent": ["pool"] if by_setting else []})
@@ -327,6 +341,7 @@ def test_an_urgent_fault_rings_four_times_through_quiet_hours(home, telegram, ne
     assert [message["disable_notification"] for message in telegram.sent] == [False] * 4
 
 
+@pytest.mark.slow
 def test_a_host_is_muted_as_a_whole_and_the_list_shows_until_when(home, next_round):
     next_round(finding("OK", "pool is fine", id="tank", host="nas.lan"))
     home.ok("anna-watch", "mute", "nas", "2h")
