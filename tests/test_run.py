@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from support.checks import finding
-from support.home import wait_for
+from support.home import need, wait_for
 from support.model import bash, stand_in, tool
 
 REPORT = """How I feel: fine
@@ -268,6 +268,20 @@ def test_it_pulls_first_and_pushes_and_outlives_a_lost_remote(home):
     assert home.git("log", "-1", "--format=%s", cwd=remote) == "Report of the run run\n"
     remote.rename(home.base / "gone")
     assert run(home, "task").endswith("pulled\n")
+
+
+def test_a_report_that_could_not_be_committed_goes_in_with_the_next_run(home):
+    claude_answers(home, result="Fine.")
+    home.ok("anna-run", "Look", "edited")
+    home.executable(home.programs / "git", f'[ "$1" != update-index ] && exec {need("git")} "$@"')
+    assert "git failed" in home.run("anna-run", "Look", "stranded").stderr
+    home.run("anna-run", "Look", "deleted")
+    (home.programs / "git").unlink()
+    edited, _, deleted = (entry["report"] for entry in ledger(home))
+    home.write(home.record / edited, "The user's own words")
+    (home.record / deleted).unlink()
+    assert home.run("anna-run", "Look", "next").stderr == ""
+    assert home.git("status", "--porcelain", "journal") == f" M {edited}\n"
 
 
 def test_the_next_run_owns_up_to_one_that_was_killed(home, telegram):
