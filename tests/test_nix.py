@@ -70,6 +70,21 @@ def test_the_package_needs_nothing_on_the_path_and_no_shell(home, nix):
     assert home.stream()[-1]["text"] == "you: hi"
 
 
+def test_the_package_has_its_own_zones_and_a_read_does_not_wait_for_them(home, nix):
+    package, no_zones = nix.package(), {"PYTHONTZPATH": "", "TZ": "Asia/Tokyo"}
+    home.ok(package / "bin/anna", "start", env=no_zones)
+    assert home.ok(package / "bin/anna-config", "anna.timezone", env=no_zones) == "Asia/Tokyo\n"
+    when = home.ok(package / "bin/anna-when", "2090-01-10 09:00 Europe/Berlin", env=no_zones)
+    assert when == "2090-01-10 17:00\n"
+
+    read = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "uptime"}}
+    gate = ["python3", "-IS", "-X", "importtime", package / "hooks/anna-gate-hook"]
+    result = home.run(*gate, stdin=json.dumps(read), env={"ANNA_ENTITY": "anna"})
+    assert (result.returncode, result.stdout) == (0, "")
+    assert "anna_cfg" in result.stderr
+    assert "zoneinfo" not in result.stderr
+
+
 def test_nix_run_survives_the_garbage_collector_and_moves_on_with_an_upgrade(home, nix, telegram, systemd):
     source = commit_all(home, copy_project(home.base / "upstream"))
     home.configure(relay={"enabled": True})
