@@ -4,7 +4,7 @@ import shutil
 import sys
 from statistics import median
 
-from benchmarks.tools import BASELINE, new_home, show, show_job
+from benchmarks.tools import BASELINE, HOOK_GOALS, new_home, show, show_job
 
 
 def python_starts(home, command):
@@ -25,7 +25,7 @@ def measure(options):
         show("python3 -c pass", f"{milliseconds:.1f} ms", "", home.megabytes(BASELINE))
         for day in range(1, 21):
             home.anna(f"anna-clock add +{day}d", "Take the bins out")
-        for name, goal in {"gate, read": "4×", "gate, held": "8×", "stream, prompt": "4×"}.items():
+        for name, goal in HOOK_GOALS.items():
             show_job(home, f"hook: {name}", home.hook(name), options.rounds, goal)
         for line in "anna-clock list", "anna-stream recent":
             show_job(home, line, [home.command(line)], options.rounds, "4×")

@@ -40,11 +40,12 @@ HOOKS = {
     "session draft": ("anna-session-draft", "PreCompact", {"trigger": "auto"}),
     "capture, prompt": ("anna-continuity capture", "UserPromptSubmit", {"prompt": "How is the pool?"}),
 }
+HOOK_GOALS = {"gate, read": "4×", "gate, held": "8×", "stream, prompt": "4×"}
 
 
 class Home:
-    def __init__(self, folder):
-        self.path = Path(folder)
+    def __init__(self, folder, root):
+        self.path, self.root = Path(folder), root
         self.record, self.state = self.path / "anna-record", self.path / ".local/state/anna"
         self.transcript = self.path / f".claude/projects/home/{SESSION}.jsonl"
         programs = self.path / "programs"
@@ -56,7 +57,7 @@ class Home:
 
     def command(self, line, *more):
         name, *args = line.split()
-        return [next(ROOT.glob(f"[bh]*/{name}")), *args, *more]
+        return [next(self.root.glob(f"[bh]*/{name}")), *args, *more]
 
     def run(self, command, stdin="", **options):
         options = {"input": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
@@ -93,9 +94,9 @@ class Home:
 
 
 @contextmanager
-def new_home(started=True):
+def new_home(started=True, root=ROOT):
     with tempfile.TemporaryDirectory(prefix="anna-bench-") as folder:
-        home = Home(folder)
+        home = Home(folder, root)
         if started:
             home.anna("anna start")
             history.put(home.transcript, history.transcript_turn(SESSION))
