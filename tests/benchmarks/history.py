@@ -7,6 +7,20 @@ from benchmarks.tools import BASELINE, HOOKS, SESSION, material, new_home, show
 from support import history
 
 
+def job(home, name):
+    return home.hook(name) if name in HOOKS else [home.command("anna-clock tick")]
+
+
+def one_round(name, empty, full):
+    """The baseline's time and the job's in each home. A machine's speed drifts, so only these compare."""
+    times = [empty.seconds(BASELINE)]
+    for home in empty, full:
+        history.put(home.transcript, history.transcript_turn(SESSION))
+        times.append(home.seconds(*job(home, name)))
+        home.settle()
+    return times
+
+
 def measure(options):
     with new_home() as empty, new_home() as full:
         history.add_years(full.record, full.state, 10)
@@ -15,13 +29,9 @@ def measure(options):
             history.put(full.transcript, history.transcript_turn(SESSION, history.WORDS * 300))
         os.sync()
         for name in [*HOOKS, "idle tick"]:
-            times = {empty: [], full: []}
-            for home in [empty, full] * options.rounds:
-                job = home.hook(name) if name in HOOKS else [home.command("anna-clock tick")]
-                history.put(home.transcript, history.transcript_turn(SESSION))
-                times[home].append((home.seconds(BASELINE), home.seconds(*job)))
-                home.settle()
-            (baseline, alone), (_, later) = (map(median, zip(*times[home], strict=True)) for home in times)
-            what = f"after ten years: {name} (empty: {alone / baseline:.1f}×)"
-            show(what, f"{later / alone:.2f}×", "1.3×", full.megabytes(*job))
+            rounds = [one_round(name, empty, full) for _ in range(options.rounds)]
+            over_baseline = median(alone / baseline for baseline, alone, _ in rounds)
+            over_empty = median(later / alone for _, alone, later in rounds)
+            what = f"after ten years: {name} (empty: {over_baseline:.1f}×)"
+            show(what, f"{over_empty:.2f}×", "1.3×", full.megabytes(*job(full, name)))
             full.settle()

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
 from statistics import median
 
 from benchmarks.tools import furnished_home, show
@@ -51,9 +52,10 @@ def seconds(home, *commands):
 
 
 def in_turn(rounds, *jobs):
-    """The median time of each job, which is a home and its commands."""
+    """The median of each job's time over that of the job before it. A job is a home and its commands."""
     times = [[seconds(*job) for job in jobs] for _ in range(rounds)]
-    return map(median, zip(*times, strict=True))
+    ratios = [[later / earlier for earlier, later in pairwise(one_round)] for one_round in times]
+    return map(median, zip(*ratios, strict=True))
 
 
 def add_years(home):
@@ -89,12 +91,12 @@ def measure(options):
     rounds = max(3, options.rounds // 8)
     bare = [f"ssh {HOST}{number} true" for number in range(FEW)]
     with lab(FEW) as few, lab(MANY) as many, lab(FEW) as old:
-        ssh, small, large = in_turn(rounds, (few, *bare), (few, "anna-watch"), (many, "anna-watch"))
-        show(f"a round over {FEW} machines, against bare ssh", f"{small / ssh:.1f}×", "3×")
-        show(f"a round over {MANY}, against that", f"{large / small:.1f}×", "12×")
+        over_ssh, over_few = in_turn(rounds, (few, *bare), (few, "anna-watch"), (many, "anna-watch"))
+        show(f"a round over {FEW} machines, against bare ssh", f"{over_ssh:.1f}×", "3×")
+        show(f"a round over {MANY}, against that", f"{over_few:.1f}×", "12×")
         add_years(old)
         for command, times in ("anna-watch", 2 * rounds), ("anna-page", options.rounds):
-            new_time, old_time = in_turn(times, (few, command), (old, command))
-            show(f"after ten years of {FEW} machines: {command}", f"{old_time / new_time:.2f}×", "1.3×")
+            [over_new] = in_turn(times, (few, command), (old, command))
+            show(f"after ten years of {FEW} machines: {command}", f"{over_new:.2f}×", "1.3×")
         size = (old.state / "history.db").stat().st_size / 1e6
         show(f"their history, with {SERIES_EACH} series each", f"{size:.0f} MB", "100 MB")
