@@ -138,6 +138,16 @@ def test_a_diverged_remote_costs_one_warning_that_names_the_fix(home, remote):
     assert status(home)["error"] is None
 
 
+def test_a_remote_that_refuses_a_push_has_its_reason_told_until_one_works(home, remote):
+    lock = home.base / "remote.git/HEAD.lock"
+    lock.touch()
+    assert "HEAD.lock" in home.run("anna-record", "commit", note(home)).stderr
+    assert "HEAD.lock" in home.run("anna-checks", "anna").stdout
+    lock.unlink()
+    home.ok("anna-record", "push")
+    assert (status(home)["ahead"], status(home)["error"]) == (0, None)
+
+
 class Remote(Server):
     hangs, requests = False, 0
 
