@@ -222,6 +222,11 @@ class Month:
     def session(self):
         self.step("anna-launch", stdin=f"Remember {PASTED}", seconds=2, cwd=self.home.programs)
 
+    def unlock_remote(self):
+        """The remote is a folder here, so a fault that stops a push can stop its far end too, mid-lock."""
+        for lock in (self.home.base / "remote").rglob("*.lock"):
+            lock.unlink()
+
     def advance_conflict(self):
         """Another clone edits the clock; the user merges, leaves the markers a day, and mends them."""
         git, record = self.home.git, self.home.record
@@ -294,6 +299,7 @@ class Month:
     def live(self, day, afternoon=None):
         """`afternoon` is called at noon, and may move the time on as far as 18:00."""
         self.now = at(day, "00:10")
+        self.unlock_remote()
         self.advance_conflict()
         with self.todays_trouble():
             for clock, event in self.agenda(afternoon):
