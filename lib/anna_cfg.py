@@ -1005,19 +1005,23 @@ def gate_notes() -> list[Path]:
 
 def read_sessions(most: int = RECENT_SESSIONS) -> list[tuple[Path, Json]]:
     """The newest session records and their files, the one that began last first."""
+    months = sorted((RECORD / "sessions").glob("????-??"), reverse=True)
     found: list[tuple[Path, Json]] = []
-    for month in sorted((RECORD / "sessions").glob("????-??"), reverse=True):
-        for file in sorted(month.glob("*.json"), reverse=True):
-            if len(found) >= most:
-                return found
-            try:
-                session = read_json(file)
-                for stamp in session["started_at"], session.get("ended_at") or session["started_at"]:
-                    parse_time(stamp)
-                found.append((file, {"session_id": file.stem[10:]} | {k: str(v) for k, v in session.items()}))
-            except (AnnaError, KeyError, TypeError, ValueError):
-                warn(f"{file} is not a session record; passed over")
-    return found
+    second = ""
+    for file in (file for month in months for file in sorted(month.glob("*.json"), reverse=True)):
+        # A file's name gives only the second, so all that began in one are read before any is left out.
+        if len(found) >= most and file.name[:9] != second:
+            break
+        second = file.name[:9]
+        try:
+            session = read_json(file)
+            for stamp in session["started_at"], session.get("ended_at") or session["started_at"]:
+                parse_time(stamp)
+            found.append((file, {"session_id": file.stem[10:]} | {k: str(v) for k, v in session.items()}))
+        except (AnnaError, KeyError, TypeError, ValueError):
+            warn(f"{file} is not a session record; passed over")
+    found.sort(key=lambda one: parse_time(one[1]["started_at"]).timestamp(), reverse=True)
+    return found[:most]
 
 
 def session_end(session: Json) -> datetime:

@@ -77,3 +77,11 @@ def test_any_text_comes_back_as_it_went_in(home):
     for number, text in enumerate(texts):
         home.ok("anna-sessions", "record", f"--summary={text}", f"--started-at=2026-11-0{number + 1}T08:00")
     assert [session["summary"] for session in sessions(home)] == texts[::-1]
+
+
+def test_of_those_that_began_in_one_second_the_latest_is_listed_first(home):
+    for name, second in ("zebra", "00.100"), ("ant", "00.900"), ("moth", "00.500"):
+        started = f"--started-at=2026-11-05T08:30:{second}"
+        home.ok("anna-sessions", "record", "--session-id", name, "--summary", "Brief", started)
+    assert [session["session_id"] for session in sessions(home)] == ["ant", "moth", "zebra"]
+    assert [session["session_id"] for session in sessions(home, "--max", "1")] == ["ant"]
