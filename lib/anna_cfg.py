@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from zoneinfo import ZoneInfo
 
     Json = dict[str, Any]
+    Item = TypeVar("Item")
     Parsed = TypeVar("Parsed")
 else:
     Json = dict
@@ -42,22 +43,21 @@ PROGRAM = Path(sys.argv[0]).name
 REDACTED = "[REDACTED]"
 A_MODEL = "a model's session"
 STREAM_TEXT_MAX = 600
-SHORTEN_TRIES = 4
-TOPIC_MIN = 12  # a shorter name may be an ordinary word, so it is hidden only with its server
-STREAM_LOCK_SECONDS = 0.5  # a prompt waits for this
-CRASHES_KEPT = 5
-SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5")
+_SHORTEN_TRIES = 4
+_TOPIC_MIN = 12  # a shorter name may be an ordinary word, so it is hidden only with its server
+_STREAM_LOCK_SECONDS = 0.5  # a prompt waits for this
+_CRASHES_KEPT = 5
+_SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5")
 SSH_FAILED = 255  # ssh's own status, as opposed to the remote command's
 SECOND_TRY_SECONDS = 1
 USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"  # sites refuse Python's
-COLOUR = r"\x1b\[[0-?]*[ -/]*[@-~]"
 # What a parser raises when stored data is not of the shape that it expects.
 WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 # The sections of anna-checks itself. A user's check may share a name only with those that came later.
 RESERVED_SECTIONS = ("relay", "clock", "disk", "anna")
 BUILT_IN_SECTIONS = (*RESERVED_SECTIONS, "inbound", "forecast")
 RECENT_SESSIONS = 200
-GATE_ACTION_MAX = 200_000
+_GATE_ACTION_MAX = 200_000
 BOT_CONTEXT_MAX = 20_000
 CONTEXT_MAX = 9_900  # Claude Code swaps 10,000 characters or more for a file path
 # What Claude Code shows, on the screen alone, when a session cannot have the channels that it asked for.
@@ -76,7 +76,7 @@ class AnnaError(Exception):
         self.status = status
 
 
-def restricted_role() -> str:
+def _restricted_role() -> str:
     """The deny-by-default role that this process runs in, if any."""
     if os.getenv("ANNA_ROLE") == "bot":
         return "bot"
@@ -177,7 +177,7 @@ def set_aside(file: Path, why: str = "") -> None:
     except OSError as error:
         text = f"⚠ {file} is damaged, and I cannot set it aside: {error.strerror}. {why}"
     warn(text)
-    note(text)
+    try_stream(text)
     if PROGRAM == "anna-notify" or Path(sys.argv[0]).parent.name == "senders":
         # The outbox is locked by this very call, so the message must not be waited for.
         detach([script("anna-notify"), "--key", key, "--", text.strip()])
@@ -210,7 +210,7 @@ def append_jsonl(file: Path, entry: Json) -> None:
         out.write(line)
 
 
-def take_lock(descriptor: int, wait: bool | float) -> bool:
+def _take_lock(descriptor: int, wait: bool | float) -> bool:
     if wait is True:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         return True
@@ -236,7 +236,7 @@ def lock(name: str, wait: bool | float = True) -> Iterator[bool]:
         yield True
         return
     try:
-        yield take_lock(descriptor, wait)
+        yield _take_lock(descriptor, wait)
     finally:
         os.close(descriptor)
 
@@ -249,10 +249,10 @@ def spare_files(name: str) -> list[Path]:
     places = os.getenv("XDG_RUNTIME_DIR"), os.getenv("TMPDIR") or "/tmp", "/dev/shm"
     folders = [Path(place, folder_name) for place in places if place]
     # Anyone can make a folder in /tmp, and notes in it could silence her.
-    return [folder / name for folder in folders if not os.path.lexists(folder) or is_own(folder)]
+    return [folder / name for folder in folders if not os.path.lexists(folder) or _is_own(folder)]
 
 
-def is_own(folder: Path) -> bool:
+def _is_own(folder: Path) -> bool:
     return not folder.is_symlink() and folder.stat().st_uid == os.getuid()
 
 
@@ -263,14 +263,14 @@ def record_fault() -> str:
     for place in RECORD, *RECORD.parents:
         if place.is_symlink() and not place.exists():
             return f"the record is gone: {place} is a link to {place.readlink()}, which is not there"
-    if read_hint(STATE / "record-seen.json").get("path") != str(RECORD) and not is_installed_here():
+    if read_hint(STATE / "record-seen.json").get("path") != str(RECORD) and not _is_installed_here():
         return ""
     if RECORD.is_dir():
         return f"the record is gone: {RECORD} is empty, so its disk may not be mounted"
     return f"the record is gone: there is no {RECORD}"
 
 
-def is_installed_here() -> bool:
+def _is_installed_here() -> bool:
     """For a home whose record has had no commit since the release that began to write record-seen.json."""
     installed = CONFIG_FILE.stem == "anna" and "environment" in read_hint(MANIFEST)
     return installed and not (STATE / "record-seen.json").exists()
@@ -336,7 +336,7 @@ def read_toml(file: Path, check: Callable[[Json, str], None] | None = None) -> J
     return data
 
 
-def setting_faults(settings: Json) -> Iterator[tuple[str, str]]:
+def _setting_faults(settings: Json) -> Iterator[tuple[str, str]]:
     """Yield each key that is wrong, and how. A table unlike any of Anna's is the user's own."""
     from difflib import get_close_matches
     from zoneinfo import ZoneInfo
@@ -369,7 +369,7 @@ def setting_faults(settings: Json) -> Iterator[tuple[str, str]]:
 
 
 def check_settings(settings: Json, text: str) -> None:
-    for key, fault in setting_faults(settings):
+    for key, fault in _setting_faults(settings):
         end = 0
         for word in key.split("."):
             place = re.compile(rf"^[^#\n]*?(?<![\w-]){re.escape(word)}\W*?[=.\]]", re.M)
@@ -379,7 +379,7 @@ def check_settings(settings: Json, text: str) -> None:
         raise AnnaError(f"{CONFIG_FILE}: {key} {fault} (at line {line})")
 
 
-def sound_settings() -> Json:
+def _sound_settings() -> Json:
     """What can be saved of a faulty config: each line that parses, less each setting that is wrong."""
     import tomllib
 
@@ -392,7 +392,7 @@ def sound_settings() -> Json:
                 kept, waiting = kept + lines, ""
                 break
     settings: Json = json.loads(json.dumps(tomllib.loads(kept), default=str))
-    for key, _ in list(setting_faults(settings)):
+    for key, _ in list(_setting_faults(settings)):
         table, _, name = key.partition(".")
         if name:
             del settings[table][name]
@@ -411,7 +411,7 @@ def load_settings() -> tuple[Json, str, bool]:
     if isinstance(last_good, dict):
         return last_good, error, True
     try:
-        return sound_settings(), error, False
+        return _sound_settings(), error, False
     except OSError:
         return {}, error, False
 
@@ -648,7 +648,7 @@ def read_round() -> Round | None:
     return None
 
 
-def run_it(*commands: Sequence[str | Path]) -> str:
+def advise_running(*commands: Sequence[str | Path]) -> str:
     """A finding's fix, to paste. One of Anna's commands is named in full if the PATH would not find it."""
     import shlex
 
@@ -702,38 +702,33 @@ def check_memory(subject: str) -> Iterator[Json]:
 
 
 @cache
-def redaction_table() -> Json:
+def _redaction_table() -> Json:
     return read_toml(LIB / "redact.toml")
 
 
 @cache
-def expanded(pattern: str) -> re.Pattern[str]:
-    for name, part in redaction_table()["parts"].items():
+def _expanded(pattern: str) -> re.Pattern[str]:
+    for name, part in _redaction_table()["parts"].items():
         pattern = pattern.replace(f"<{name}>", part)
     return re.compile(pattern)
 
 
-def redaction_rules() -> list[tuple[list[str], str]]:
-    """Each rule's trigger words and its whole pattern."""
-    return [(rule["when"], expanded(rule["pattern"]).pattern) for rule in redaction_table()["rule"]]
-
-
-def rules_for(text: str) -> Iterator[re.Pattern[str]]:
+def _rules_for(text: str) -> Iterator[re.Pattern[str]]:
     lower = text.lower()
-    for rule in redaction_table()["rule"]:
+    for rule in _redaction_table()["rule"]:
         if any(word in lower for word in rule["when"]):
-            yield expanded(rule["pattern"])
+            yield _expanded(rule["pattern"])
 
 
 @cache
-def own_topic() -> str:
+def _own_topic() -> str:
     """The name of the user's ntfy topic is as good as a password, whatever it looks like."""
     server, _, topic = ntfy_address().rstrip("/").rpartition("/")
-    return topic if len(topic) >= TOPIC_MIN else topic and f"{server.rpartition('/')[2]}/{topic}"
+    return topic if len(topic) >= _TOPIC_MIN else topic and f"{server.rpartition('/')[2]}/{topic}"
 
 
 @cache
-def merlin_redact() -> Callable[[str], str]:
+def _merlin_redact() -> Callable[[str], str]:
     """redact() from the first redact.py in the checkout that MERLIN_PATH names, or no change."""
     for file in sorted(Path(folder).rglob("redact.py")) if (folder := os.getenv("MERLIN_PATH")) else []:
         from runpy import run_path
@@ -743,7 +738,7 @@ def merlin_redact() -> Callable[[str], str]:
     return str
 
 
-def redact_through(view: Json, text: str) -> str:
+def _redact_through(view: Json, text: str) -> str:
     """Hide the secrets that show once the view's pattern is replaced, and change nothing else."""
     from bisect import bisect_right
 
@@ -757,7 +752,7 @@ def redact_through(view: Json, text: str) -> str:
         return text
     seen = "".join([*pieces, text[done:]])
     spans = sorted(
-        match.span(match.lastindex or 0) for rule in rules_for(seen) for match in rule.finditer(seen)
+        match.span(match.lastindex or 0) for rule in _rules_for(seen) for match in rule.finditer(seen)
     )
     pieces, done = [], 0
     for start, end in spans:
@@ -768,10 +763,10 @@ def redact_through(view: Json, text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def redact_views(stage: str, text: str) -> str:
-    for view in redaction_table()[stage]:
+def _redact_views(stage: str, text: str) -> str:
+    for view in _redaction_table()[stage]:
         if any(sign in text for sign in view["when"]) if "when" in view else not text.isascii():
-            text = redact_through(view, text)
+            text = _redact_through(view, text)
     return text
 
 
@@ -782,17 +777,17 @@ def redact(text: str) -> str:
         start, end = match.span(match.lastindex or 0)
         return f"{match.string[match.start() : start]}{REDACTED}{match.string[end : match.end()]}"
 
-    text = redact_views("view_before", text.replace(own_topic(), REDACTED) if own_topic() else text)
-    for rule in rules_for(text):
+    text = _redact_views("view_before", text.replace(_own_topic(), REDACTED) if _own_topic() else text)
+    for rule in _rules_for(text):
         text = rule.sub(hide, text)
-    return merlin_redact()(redact_views("view_after", text))
+    return _merlin_redact()(_redact_views("view_after", text))
 
 
 def shorten(text: str, limit: int) -> str:
     """The text on one line, redacted, and cut to the limit. Joining or cutting may show a secret anew."""
     clean = redact(text)
     line = " ".join(re.sub(r"[\0-\x1f\x7f-\x9f]", " ", clean).split())
-    for _ in range(SHORTEN_TRIES):
+    for _ in range(_SHORTEN_TRIES):
         if line != clean:
             line = clean = redact(line)
         if len(line) <= limit:
@@ -827,13 +822,13 @@ def stream(
             for name, value in event.items()
         }
     # Appending is safe without the lock, which only keeps the lines in order and guards a rewrite.
-    with lock("stream", wait=STREAM_LOCK_SECONDS):
+    with lock("stream", wait=_STREAM_LOCK_SECONDS):
         moment = now()
         stamp = {"ts": moment.isoformat(timespec="milliseconds")}
         append_jsonl(STATE / f"stream/{moment.date()}.jsonl", stamp | entry)
 
 
-def note(
+def try_stream(
     text: str, source: str = PROGRAM, session: str = "", for_brain: bool = False, event: Json | None = None
 ) -> None:
     """stream(), for a job that must go on when the disk is full."""
@@ -964,7 +959,7 @@ def read_eraser(dry_run: bool) -> Eraser:
     return Eraser(text, dry_run)
 
 
-def scrub_store(scrub: Callable[[Eraser], None]) -> None:
+def _scrub_store(scrub: Callable[[Eraser], None]) -> None:
     """Carry out `--scrub [--dry-run]`, by which anna-forget reaches each store through its writer."""
     if sys.argv[2:] not in ([], ["--dry-run"]):
         raise AnnaError("--scrub takes only --dry-run; see anna-forget --help", 2)
@@ -984,7 +979,7 @@ def gate_file(session: str, kind: str) -> Path:
 
 def gate_action(call: str) -> str:
     """A call as it is compared with a verdict's action. One too long to redact in time goes by its digest."""
-    if len(call) <= GATE_ACTION_MAX:
+    if len(call) <= _GATE_ACTION_MAX:
         return shorten(call.encode(errors="replace").decode(), sys.maxsize)
     from hashlib import sha256
 
@@ -993,7 +988,7 @@ def gate_action(call: str) -> str:
     return f"{beginning} (too long to keep; sha256 {digest})"
 
 
-def gate_notes() -> list[Path]:
+def gate_pages() -> list[Path]:
     """The pages that the engine goes by: those of the hosts, and the standing rules."""
     rules = [file for file in (RECORD / "CLAUDE.md", RECORD / "self/steering.md") if os.path.lexists(file)]
     hosts = [file for file in RECORD.glob("hosts/*.md") if file.stem != "README"]
@@ -1040,7 +1035,7 @@ def is_project(session: Json, name: str) -> bool:
 # Children
 
 
-def exchange(child: Popen[bytes], stdin: bytes, seconds: float, output_max: int) -> tuple[bytes, bytes, int]:
+def _exchange(child: Popen[bytes], stdin: bytes, seconds: float, output_max: int) -> tuple[bytes, bytes, int]:
     """Feed a child and read it until it exits. Returns both outputs, and TIMED_OUT or FLOODED if it was."""
     from selectors import EVENT_READ, EVENT_WRITE, PollSelector
 
@@ -1061,7 +1056,7 @@ def exchange(child: Popen[bytes], stdin: bytes, seconds: float, output_max: int)
             return bytes(out), bytes(err), 0
         for pipe, _ in ready:
             if pipe.fileobj is child.stdin:
-                unsent = feed(pipe.fd, unsent)
+                unsent = _feed(pipe.fd, unsent)
                 if not unsent:
                     pipes.unregister(child.stdin)
                     child.stdin.close()
@@ -1075,7 +1070,7 @@ def exchange(child: Popen[bytes], stdin: bytes, seconds: float, output_max: int)
             return bytes(out), bytes(err), TIMED_OUT
 
 
-def feed(descriptor: int, unsent: memoryview) -> memoryview:
+def _feed(descriptor: int, unsent: memoryview) -> memoryview:
     """Write what the pipe will take, and return the rest. A child need not read its input."""
     try:
         return unsent[os.write(descriptor, unsent) :]
@@ -1083,7 +1078,7 @@ def feed(descriptor: int, unsent: memoryview) -> memoryview:
         return unsent[:0]
 
 
-def end_group(child: Popen[bytes]) -> None:
+def _end_group(child: Popen[bytes]) -> None:
     from subprocess import TimeoutExpired
 
     with child:
@@ -1121,9 +1116,9 @@ def run(
     except (OSError, ValueError) as error:
         return CompletedProcess(command, NOT_RUN, "", f"cannot run {command[0]}: {error.args[-1]}")
     try:
-        out, err, cut_short = exchange(child, stdin.encode(errors="replace"), seconds, output_max)
+        out, err, cut_short = _exchange(child, stdin.encode(errors="replace"), seconds, output_max)
     finally:
-        end_group(child)
+        _end_group(child)
     stdout, stderr = (data[:output_max].decode(errors="replace") for data in (out, err))
     if cut_short == FLOODED:
         stderr += f"\nprinted more than {output_max} bytes"
@@ -1143,7 +1138,7 @@ def ssh(host: str, words: Sequence[str], options: Sequence[str] = ()) -> list[st
     """The command that runs these words on the host, and never asks a question. `options` override ours."""
     import shlex
 
-    flags = [word for option in (*options, *SSH_OPTIONS) for word in ("-o", option)]
+    flags = [word for option in (*options, *_SSH_OPTIONS) for word in ("-o", option)]
     return ["ssh", "-T", *flags, "--", host, shlex.join(words)]
 
 
@@ -1161,35 +1156,19 @@ def run_on(host: str, words: Sequence[str], seconds: float, stdin: str = "") -> 
     return result if second.returncode == TIMED_OUT else second  # the first says more
 
 
-def parallel(job: Callable[[Any], Any], items: Sequence[Any], most: int = 16) -> list[Any]:
+def parallel(job: Callable[[Item], Parsed], items: Sequence[Item], most: int = 16) -> list[Parsed]:
     """Do the job for each item, `most` at a time. If we are told to stop, every job's child ends too."""
-    # concurrent.futures would take nearly as long to import as Python takes to start.
-    from threading import Semaphore, Thread
+    from concurrent.futures import ThreadPoolExecutor
 
-    results: list[Any] = [None] * len(items)
-    errors: list[BaseException] = []
-    waiting = enumerate(items)
-    finished = Semaphore(0)  # not join(): a signal during that would leave its thread behind at exit
-
-    def work() -> None:
-        for index, item in waiting:
-            try:
-                results[index] = None if STOPPING else job(item)
-            except BaseException as error:
-                errors.append(error)
-            finished.release()
-
+    pool = ThreadPoolExecutor(most)
     try:
-        for _ in items[:most]:
-            Thread(target=work).start()
-        for _ in items:
-            finished.acquire()
+        jobs = [pool.submit(job, item) for item in items]  # not map(), where one failure cancels the rest
+        return [started.result() for started in jobs]
     except (SystemExit, KeyboardInterrupt) as stop:
         STOPPING.append(stop)
         raise
-    if errors:
-        raise errors[0]
-    return results
+    finally:
+        pool.shutdown(cancel_futures=bool(STOPPING))
 
 
 def become(program: str | Path, words: Sequence[str | Path], env: Mapping[str, str] = os.environ) -> NoReturn:
@@ -1207,7 +1186,7 @@ def process_start(pid: int | str) -> str:
     return ""
 
 
-def ancestors() -> Iterator[tuple[list[str], list[str]]]:
+def _ancestors() -> Iterator[tuple[list[str], list[str]]]:
     """The arguments and the first variables of each of our user's processes above this one."""
     pid = os.getppid()
     with suppress(OSError):
@@ -1222,7 +1201,7 @@ def ancestors() -> Iterator[tuple[list[str], list[str]]]:
 
 def not_the_user() -> str:
     """Who runs this, unless it is the user: at a terminal of their own, or through the direct bot."""
-    above = list(ancestors())
+    above = list(_ancestors())
     marks = {name for name, value in os.environ.items() if value}
     inherited = (variable.partition("=") for _, variables in above for variable in variables)
     marks |= {name for name, _, value in inherited if value and name.startswith("ANNA_")}
@@ -1235,8 +1214,11 @@ def not_the_user() -> str:
 
 
 def script(name: str) -> Path:
-    """Where another of Anna's commands or hooks is."""
-    return command if (command := ROOT / "bin" / name).exists() else ROOT / "hooks" / name
+    """Where another of Anna's commands, hooks or internal steps is."""
+    for folder in "bin", "hooks":
+        if (file := ROOT / folder / name).exists():
+            return file
+    return LIB / "exec" / name
 
 
 def sibling(
@@ -1329,7 +1311,7 @@ def go_unattended() -> None:
         notify(f"⚠ {CONFIG_ERROR}. I am going on with {settings}.", "--key", key)
 
 
-def crash_file() -> Path:
+def _crash_file() -> Path:
     """Where this job's crashes are noted. Each verb counts apart, as one may work while another fails."""
     verb = "".join(sys.argv[1:2])
     job = f"{PROGRAM} {verb}" if re.fullmatch(r"[a-z-]{1,20}", verb) else PROGRAM
@@ -1337,21 +1319,21 @@ def crash_file() -> Path:
 
 
 def record_crash(error: Exception) -> None:
-    """Note when and how this job failed, for anna-wiring to report."""
+    """Note when and how this job failed, for anna-self-checks to report."""
     text = shorten(f"{type(error).__name__}: {error}", 300)
-    earlier = read_hint(crash_file()).get("times")
+    earlier = read_hint(_crash_file()).get("times")
     times = [*earlier, time.time()] if isinstance(earlier, list) else [time.time()]
     with suppress(OSError):
-        write_atomic(crash_file(), json.dumps({"text": text, "times": times[-CRASHES_KEPT:]}))
+        write_atomic(_crash_file(), json.dumps({"text": text, "times": times[-_CRASHES_KEPT:]}))
 
 
-def wants_help(takes_text: bool) -> bool:
+def _wants_help(takes_text: bool) -> bool:
     """-h may follow a verb. After the first word of a text, it is a part of that text."""
     words = sys.argv[1:2] if takes_text else sys.argv[1:3]
     return bool({"-h", "--help"} & set(words)) and words[0] != "--"
 
 
-def carry_out(command: Callable[[], int | None], timer: bool) -> int:
+def _carry_out(command: Callable[[], int | None], timer: bool) -> int:
     """Run a command's body. While nobody is watching, a crash is recorded, and a clean run clears that."""
     if timer and not os.isatty(0):
         go_unattended()
@@ -1366,10 +1348,10 @@ def carry_out(command: Callable[[], int | None], timer: bool) -> int:
     except Exception as error:
         record_crash(error)
         if not isinstance(error, OSError):
-            note(f"⚠ crashed: {type(error).__name__}: {error}")
+            try_stream(f"⚠ crashed: {type(error).__name__}: {error}")
         raise
     with suppress(OSError):
-        crash_file().unlink()
+        _crash_file().unlink()
     return status
 
 
@@ -1385,15 +1367,15 @@ def main(
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     usage, status = (sys.modules["__main__"].__doc__ or "").strip(), 0
     try:
-        if wants_help(takes_text):
+        if _wants_help(takes_text):
             print(usage)
         elif needs_args and not sys.argv[1:]:
             print(usage, file=sys.stderr)
             status = 2
         elif scrub and sys.argv[1:2] == ["--scrub"]:
-            carry_out(lambda: scrub_store(scrub), timer=False)
+            _carry_out(lambda: _scrub_store(scrub), timer=False)
         else:
-            status = carry_out(command, timer)
+            status = _carry_out(command, timer)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -1426,10 +1408,10 @@ def hook(handle: Callable[[Json], Json | str | None]) -> NoReturn:
     sys.exit(0)
 
 
-RESTRICTED = restricted_role()
+RESTRICTED = _restricted_role()
 DEFAULTS = read_toml(LIB / "defaults.toml")
-OWN_SETTINGS, CONFIG_ERROR, SETTINGS_KNOWN = load_settings()
-CFG = {table: DEFAULTS.get(table, {}) | OWN_SETTINGS.get(table, {}) for table in DEFAULTS | OWN_SETTINGS}
+_OWN_SETTINGS, CONFIG_ERROR, SETTINGS_KNOWN = load_settings()
+CFG = {table: DEFAULTS.get(table, {}) | _OWN_SETTINGS.get(table, {}) for table in DEFAULTS | _OWN_SETTINGS}
 TZ: ZoneInfo  # set when it is first asked for
 NAME: str = get("anna.name")
 USER: str = get("anna.user")

@@ -34,7 +34,7 @@ stdenvNoCC.mkDerivation {
     printf %s ${lib.escapeShellArg bundled} > bundled.py
     sed -i '/^ROOT = /r bundled.py' $out/lib/anna_cfg.py
     grep -q TZDIR $out/lib/anna_cfg.py
-    sed -i ${lib.escapeShellArg findZones} $out/bin/* $out/lib/anna_cfg.py
+    sed -i ${lib.escapeShellArg findZones} $out/bin/* $out/lib/exec/* $out/lib/anna_cfg.py
     grep -q reset_tzpath $out/lib/anna_cfg.py
     # The store resets file times, which would make ordinary bytecode stale at every run.
     ${python3.interpreter} -m compileall -q -f --invalidation-mode unchecked-hash $out/lib/anna_cfg.py

@@ -6,11 +6,11 @@ import tomllib
 
 import pytest
 
-from support.home import ROOT
+from support.home import ROOT, SCRIPT_FOLDERS
 
 TABLE = tomllib.loads((ROOT / "lib/commands.toml").read_text())
 LISTED = {name: facts for floor in TABLE["floors"].values() for name, facts in floor.items()}
-SOURCES = {file.name: file.read_text() for folder in ("bin", "hooks") for file in (ROOT / folder).iterdir()}
+SOURCES = {file.name: file.read_text() for folder in SCRIPT_FOLDERS for file in (ROOT / folder).iterdir()}
 PLUGINS = {
     file.name: file.read_text() for folder in ("checks", "senders") for file in ROOT.glob(f"lib/{folder}/*")
 }

@@ -74,7 +74,7 @@ def test_the_package_has_its_own_zones_and_a_read_does_not_wait_for_them(home, n
     package, no_zones = nix.package(), {"PYTHONTZPATH": "", "TZ": "Asia/Tokyo"}
     home.ok(package / "bin/anna", "start", env=no_zones)
     assert home.ok(package / "bin/anna-config", "anna.timezone", env=no_zones) == "Asia/Tokyo\n"
-    when = home.ok(package / "bin/anna-when", "2090-01-10 09:00 Europe/Berlin", env=no_zones)
+    when = home.ok(package / "lib/exec/anna-when", "2090-01-10 09:00 Europe/Berlin", env=no_zones)
     assert when == "2090-01-10 17:00\n"
 
     read = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "uptime"}}
@@ -118,7 +118,7 @@ def test_the_packages_brain_opens_under_screen_5(home, nix, model):
             folder.chmod(folder.stat().st_mode | 0o011)
     brain = Brain(home, screen="screen5")
     home.ok(package / "bin/anna-day", "open")
-    assert json.loads(home.ok(package / "bin/anna-brain-status"))["brain"] == "running"
+    assert json.loads(home.ok(package / "lib/exec/anna-brain-status"))["brain"] == "running"
     model.script["Are you there"] = ["I am."]
     assert brain.say("Are you there?") == "I am."
 

@@ -15,6 +15,7 @@ from unittest import SkipTest  # which pytest honours, and the benchmark can imp
 from zoneinfo import ZoneInfo
 
 ROOT = Path(__file__).resolve().parents[2]
+SCRIPT_FOLDERS = ("bin", "hooks", "lib/exec")
 # A home has these only after home.use(), so no test starts a model or meets a service manager by accident.
 ON_REQUEST = {"claude", "codex", "bun", "screen", "restic", "nix", "systemctl", "systemd-run", "loginctl"}
 # Nor does any test ask this machine's own daemons.
@@ -55,7 +56,7 @@ def link_everyday_programs(folder):
 
 
 def script(name):
-    found = [file for file in (ROOT / "bin" / name, ROOT / "hooks" / name) if file.is_file()]
+    found = [ROOT / folder / name for folder in SCRIPT_FOLDERS if (ROOT / folder / name).is_file()]
     return str(found[0] if found else name)
 
 
