@@ -29,6 +29,134 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
     Item = TypeVar("Item")
     Parsed = TypeVar("Parsed")
+
+    from typing import NotRequired, Required, TypedDict
+
+    class StreamEvent(TypedDict, total=False):
+        """What a stream line says, as data. Its kind decides which other fields it has."""
+
+        kind: str
+        role: str  # "said": user, assistant or relay
+        by: str  # "sent": the sender
+        verb: str  # "clock"
+        reason: str  # "pulse"
+        said: str  # "pulse"
+
+    StreamLine = TypedDict(
+        "StreamLine",
+        {
+            "ts": str,
+            "from": str,
+            "sid": NotRequired[str],
+            "for": NotRequired[str],
+            "text": str,
+            "event": StreamEvent,
+        },
+    )
+
+    class Series(TypedDict):
+        """From anna-when to anna-clock. The times are ISO 8601, or a date alone."""
+
+        every: str  # empty if it happens once
+        first: str
+        due: str
+
+    class Reminder(TypedDict):
+        """A line of `anna-clock list --json`."""
+
+        id: str
+        due: str
+        kind: str
+        text: str
+        every: str
+        nag_min: int
+        tell: bool
+        state: str
+        by: str
+        outcome: str
+        summary: str
+
+    class ClockStatus(TypedDict):
+        """`anna-clock status`."""
+
+        items: list[Reminder]
+        next_item: Reminder | None
+        unheard_items: list[Reminder]
+        overdue: list[str]
+        bad_lines: list[str]
+        unheard: list[str]
+        next: str
+
+    class SessionRecord(TypedDict, total=False):
+        """A file under sessions/, and a line of `anna-sessions list --json`."""
+
+        session_id: Required[str]
+        started_at: Required[str]
+        ended_at: str
+        fulfilled_at: str
+        project: str
+        written_by: str
+        summary: str
+        where_left_off: str
+        open_threads: str
+        closed_threads: str
+        anticipating: str
+        emotional_tone: str
+        growth_reflection: str
+        surprises: str
+        belief_changes: str
+        exchanges: list[str]  # anna-wake adds these to a session that ended unsaved
+
+    class DreamMode(TypedDict):
+        voice: str
+        traces: list[str]
+        project: str
+
+    class DreamMaterial(TypedDict):
+        """`anna-wake traces`."""
+
+        through: str
+        modes: dict[str, DreamMode]
+        unsaved: list[SessionRecord]
+
+    class TranscriptEvent(TypedDict, total=False):
+        """A line from anna-transcript, whose --help says which kind has which fields."""
+
+        kind: Required[str]
+        id: str
+        ts: str
+        text: str
+        offset: int
+        speaker: str
+        repeat: bool
+        tool: str
+        input: Json
+        error: bool
+        withheld: bool
+        client: str
+        session: str
+        cwd: str
+
+    class UplinkStatus(TypedDict):
+        """`anna-uplink status`. Each table is by client."""
+
+        acknowledged: dict[str, str]
+        queued: dict[str, int]
+        oldest: dict[str, str]
+        damaged: list[str]
+        error: str
+
+    class RunOutcome(TypedDict):
+        """`anna-run --json`."""
+
+        line: str
+        exit: int
+        report: str
+        text: str
+        failure: str
+        outage: bool
+        key: str
+        told: bool
 else:
     Json = dict
 
@@ -838,13 +966,15 @@ def try_stream(
         warn(f"cannot write to the stream: {error}")
 
 
-def event_of(entry: Json) -> Json:
-    """What a stream line says as data. A line of format 1 has no `event`, so one is worked out for it."""
-    if isinstance(entry.get("event"), dict):
-        return dict(entry["event"])
+def event_of(entry: StreamLine) -> StreamEvent:
+    return entry["event"]
+
+
+def _event_of_format_1(entry: Json) -> StreamEvent:
+    """A stream line of format 1 has no `event`, so one is worked out from its words."""
     source, text = entry["from"], entry["text"]
     for role, speaker in ("user", USER), ("assistant", NAME):
-        if entry.get("sid") and text.startswith(f"{speaker}: "):
+        if (entry.get("sid") or source == "bot") and text.startswith(f"{speaker}: "):
             return {"kind": "said", "role": role}
     if source.endswith(" → Telegram"):
         return {"kind": "sent", "by": source.removesuffix(" → Telegram")}
@@ -853,17 +983,28 @@ def event_of(entry: Json) -> Json:
     return {"kind": "hook-failed"} if text.startswith("⚠ hook failed") else {}
 
 
-def read_stream(since: datetime) -> Iterator[tuple[datetime, Json]]:
+def read_stream_day(file: Path) -> Iterator[tuple[int, datetime, StreamLine]]:
+    """Yield the number, the time and the entry of each line in one day's file, if there is one."""
+    with suppress(FileNotFoundError), file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                entry: Any = shaped(parse_object(line), **{"from": str, "text": str})
+                moment = parse_time(entry["ts"])
+            except WRONG_SHAPE:
+                warn(f"{file}:{number} is not a line with a time, a source and a text; passed over")
+                continue
+            if not isinstance(entry.get("event"), dict):
+                entry["event"] = _event_of_format_1(entry)
+            yield number, moment, entry
+
+
+def read_stream(since: datetime) -> Iterator[tuple[datetime, StreamLine]]:
     """Yield the time and the entry of each stream line after this moment, oldest first."""
     first = since.astimezone(zone()).date()
     for offset in range((now().date() - first).days + 1):
-        file = STATE / f"stream/{first + timedelta(offset)}.jsonl"
-        for entry in read_jsonl(file):
-            try:
-                moment = parse_time(shaped(entry, **{"from": str, "text": str})["ts"])
-            except WRONG_SHAPE:
-                warn(f"{file} has a line without its time, source or text; passed over")
-                continue
+        for _, moment, entry in read_stream_day(STATE / f"stream/{first + timedelta(offset)}.jsonl"):
             if moment.timestamp() > since.timestamp():
                 yield moment, entry
 
