@@ -30,6 +30,89 @@ if TYPE_CHECKING:
     Item = TypeVar("Item")
     Parsed = TypeVar("Parsed")
 
+    class GateHold(TypedDict):
+        """One reason to hold a call."""
+
+        level: str  # hold, exact or never
+        host: str
+        why: str
+        destroys: bool  # data, as far as the gate can see
+        forges: bool  # it could give an approval in the user's place
+
+    class GateJudgment(TypedDict):
+        """What anna-gate-hook makes of a call."""
+
+        hold: bool
+        call: str
+        hosts: list[str]
+        holds: list[GateHold]
+        scripts: list[str]  # the local files that were judged by their contents
+        pages: list[str]  # the hosts' pages that it changes
+        approve: str
+        targets: list[str]  # those of a verdict, named as `hosts` are
+        rules_error: str
+
+    class GateVerdict(TypedDict):
+        """What the gate's engine said."""
+
+        ts: str
+        agent_id: str
+        verdict: str
+        targets: list[str]
+        action: str
+        reason: str
+        rollback: str
+
+    class GateCall(TypedDict):
+        """A held call, as the user is shown it."""
+
+        fingerprint: str
+        call: str
+        hosts: list[str]
+        folder: str
+        scripts: list[str]
+
+    class Grounds(TypedDict):
+        reason: str
+        rollback: str
+
+    class ApprovalAsked(TypedDict):
+        call: GateCall
+        grounds: Grounds
+        verdict_ts: str
+
+    class ApprovalAnswer(Grounds):
+        id: str
+        state: str  # none, waiting, approved or refused
+
+    class NewChange(Grounds):
+        """For `anna-changes add`."""
+
+        hosts: list[str]
+        call: str
+        by: str
+        tool_use: str
+
+    class PythonEffect(TypedDict, total=False):
+        """One thing that a Python program would do, as anna-gate-python reads it."""
+
+        shell: str
+        words: list[str]
+        input: str
+        folder: str
+        file: str
+        action: str
+        python: str
+        hold: str
+        unparsed: str
+        unreadable: str
+
+    class PythonReading(TypedDict):
+        effects: list[PythonEffect]
+        modules: list[str]  # those that could act in ways that the gate does not know
+        plain: bool
+
+
     from typing import NotRequired, Required, TypedDict
 
     class StreamEvent(TypedDict, total=False):
