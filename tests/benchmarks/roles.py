@@ -29,5 +29,5 @@ def measure(options):
         home.ok("anna-run", WORDS)
         show("characters before the conversation: a run", characters(model), "24,000")
         home.ok("anna-sessions", "record", "--summary", WORDS)
-        home.run("anna-dream")
+        home.run("anna-wake", "dream")
         show("characters before the conversation: the dream", characters(model), "8,000")
