@@ -29,6 +29,46 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
     Item = TypeVar("Item")
     Parsed = TypeVar("Parsed")
+    from typing import TypedDict
+
+    class Sensation(TypedDict):
+        sense: str
+        severity: int
+        sensation: str
+        why: str
+
+    class Body(TypedDict):
+        """What anna-body prints."""
+
+        mood: str
+        severity: int
+        line: str
+        sensations: list[Sensation]
+
+    class PastFault(TypedDict):
+        """A line of `anna-history faults --json`."""
+
+        section: str
+        id: str
+        host: str
+        text: str
+        began: str
+        ended: str | None
+
+    class HostChange(TypedDict):
+        """A line of `anna-history changes --json`."""
+
+        ts: str
+        host: str
+        text: str
+
+    class Plots(TypedDict):
+        """What `anna-history plots` prints: the points of each series that was asked for, and recent events."""
+
+        plots: list[list[tuple[int, float]]]
+        faults: list[PastFault]
+        changes: list[HostChange]
+
 
     class GateHold(TypedDict):
         """One reason to hold a call."""
@@ -465,6 +505,23 @@ def spare_files(name: str) -> list[Path]:
 
 def _is_own(folder: Path) -> bool:
     return not folder.is_symlink() and folder.stat().st_uid == os.getuid()
+
+
+def user_files(folder: Path, pattern: str = "*") -> list[Path]:
+    """The files in a folder that the user fills, without READMEs, hidden files and editors' backups."""
+    return [
+        file
+        for file in sorted(folder.glob(pattern))
+        if not file.is_dir() and not re.search(r"(?i)(^|/)([.#]|readme[^/]*$)|~$", str(file.relative_to(folder)))
+    ]
+
+
+def user_programs(folder_name: str) -> list[Path]:
+    """The record's "checks" or "senses". A broken link counts, so that it is reported."""
+    folder = RECORD / folder_name
+    if folder.exists():
+        os.scandir(folder).close()  # glob() would take a folder that cannot be read for an empty one
+    return [file for file in user_files(folder) if os.access(file, os.X_OK) or not file.exists()]
 
 
 def record_fault() -> str:
