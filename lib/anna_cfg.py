@@ -260,6 +260,108 @@ if TYPE_CHECKING:
         session: str
         cwd: str
 
+    class Manifest(TypedDict):
+        """installed.json, which anna-install writes."""
+
+        files: dict[str, str]  # by place, a text's sha256, or "-> " and a link's target
+        environment: NotRequired[dict[str, str]]
+        module: NotRequired[str]  # the folder of the NixOS module's files
+        module_units: NotRequired[list[str]]
+
+    class InstallStatus(TypedDict):
+        """`anna-install --check --json`."""
+
+        faults: dict[str, str]
+        units: list[str]
+        module: bool
+
+    class UnitFiles(TypedDict):
+        """`anna-units files`."""
+
+        files: dict[str, str]
+        standing: list[str]  # the timers and daemons
+
+    class ClientVersion(TypedDict):
+        """`anna-client version`."""
+
+        version: str
+        oldest: str
+        ok: bool
+        text: str
+        fix: str
+
+    class SettingsFault(TypedDict):
+        """`anna-client settings`. Both are empty if the file is sound."""
+
+        fault: str
+        fix: str
+
+    class CodexHooks(TypedDict):
+        """`anna-client add-codex-hooks`."""
+
+        trusted: bool
+        instructions: str
+
+    class BotPrompt(TypedDict):
+        """From anna-bot-prompt. The user's context is cut when its size is over the most."""
+
+        text: str
+        context_size: int
+        context_max: int
+
+    class PairingOffer(TypedDict):
+        """`anna-tg-pair --json`."""
+
+        code: str
+        minutes: int
+
+    class ShownButton(TypedDict):
+        """What a button of a sent message stands for. `data` is what Telegram gives back for a press."""
+
+        label: str
+        act: list[str]
+        ref: str
+        data: str
+
+    class ActOutcome(TypedDict):
+        """From anna-act, and from each command that it runs with --ref and --json."""
+
+        done: bool
+        text: str
+        keep: NotRequired[bool]  # the buttons are still good
+
+    class Attachment(TypedDict, total=False):
+        """Something that came with a chat message, and is not the sender's own words."""
+
+        kind: Required[str]
+        text: str
+        url: str
+        origin: object
+        content: object
+        name: str | None
+        file_id: str  # until it is downloaded as `file`, or is `unavailable`
+        file: str
+        unavailable: str
+
+    class ChatTurn(TypedDict):
+        """From anna-tg-direct to anna-tg-turn."""
+
+        chat: str
+        date: int
+        words: str
+        data: list[Attachment]
+        repeat: NotRequired[bool]
+        answers: NotRequired[str]  # the message of Anna's that it replies to
+
+    class TurnOutcome(TypedDict):
+        """From anna-tg-turn. With `wait`, the model is unavailable whatever the message."""
+
+        ok: bool
+        text: str
+        wait: bool
+        fix: str  # with `key`, for an outage that the user can mend
+        key: str
+
     class UplinkStatus(TypedDict):
         """`anna-uplink status`. Each table is by client."""
 
@@ -550,14 +652,34 @@ def need_record() -> None:
         raise AnnaError(f"{fault}; bring it back, or begin a new one with anna-record init")
 
 
-def read_manifest() -> Json:
+def read_manifest() -> Manifest:
     """What anna-install has put in place, and with which environment."""
 
-    def parse(manifest: Json) -> Json:
+    def parse(manifest: Json) -> Any:
         shaped({"environment": {}, "module_units": []} | manifest, environment=dict, module_units=list)
         return shaped(manifest, files=dict)
 
     return read_state(MANIFEST, parse) or {"files": {}}
+
+
+def settings_file(role: str) -> Path:
+    """The settings that Claude Code gets in this role. Each entity, and each bot, has its own."""
+    entity = "" if CONFIG_FILE.stem == "anna" else f"{CONFIG_FILE.stem}-"
+    name = f"tg-{os.getenv('ANNA_BOT_INSTANCE') or get('bot.instance')}" if role == "bot" else role
+    return Path.home() / f".claude/anna-{entity}{name}-settings.json"
+
+
+def _use_bundled() -> None:
+    """Find the programs and time zones that the Nix package brings, with no wrapper to slow each hook."""
+    if not (bundled := read_hint(LIB / "bundled.json")):
+        return
+    # The programs go last: a session inherits this PATH, and should find the user's own first.
+    folders = [*filter(None, os.environ.get("PATH", "").split(":")), *bundled["path"].split(":")]
+    os.environ["PATH"] = ":".join(dict.fromkeys(folders))
+    os.environ.setdefault("TZDIR", bundled["zones"])
+    os.environ["PYTHONTZPATH"] = bundled["zones"]
+    if zoneinfo := sys.modules.get("zoneinfo"):  # it reads that variable only when it is imported
+        zoneinfo.reset_tzpath()
 
 
 def login() -> str:
@@ -1642,8 +1764,15 @@ def main(
     needs_args: bool = False,
     takes_text: bool = False,
     scrub: Callable[[Eraser], None] | None = None,
+    brake: bool = False,
 ) -> NoReturn:
-    """The edge of a command. A `timer` command outlives a bad config, unless it was typed at a terminal."""
+    """The edge of a command. A `timer` command outlives a bad config, unless it was typed at a terminal.
+
+    A `brake` always does, children included, since the timers that it stops would go on.
+    """
+    if brake and CONFIG_ERROR and not os.environ.get("ANNA_UNATTENDED"):
+        warn(f"{CONFIG_ERROR}. I am going on without that setting.")
+        os.environ["ANNA_UNATTENDED"] = "1"
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that run() can end its child
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     usage, status = (sys.modules["__main__"].__doc__ or "").strip(), 0
@@ -1689,6 +1818,7 @@ def hook(handle: Callable[[Json], Json | str | None]) -> NoReturn:
     sys.exit(0)
 
 
+_use_bundled()
 RESTRICTED = _restricted_role()
 DEFAULTS = read_toml(LIB / "defaults.toml")
 _OWN_SETTINGS, CONFIG_ERROR, SETTINGS_KNOWN = load_settings()
