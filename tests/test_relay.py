@@ -14,7 +14,6 @@ from support.model import bash
 from support.relay import BOT, names_in, send, start_bridge, status, stream_lines
 
 SECRET = "gh" + "p_" + "Zx81" * 9
-NO_NEWS = json.dumps({"started": False, "sessions": {}, "heard": [], "receipts": []})
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +33,7 @@ def prompt(home, session="session-1", **options):
 
 
 def step(home, **options):
-    return json.loads(home.ok("anna-relay", "step", stdin=NO_NEWS, **options))
+    return json.loads(home.ok("anna-relay", "step", **options))
 
 
 def test_status_of_an_empty_queue(home):
