@@ -7,7 +7,7 @@ import pytest
 from support.bot import SAM, STRANGER, exchange, settle
 from support.checks import write_check
 from support.gate import DESTROY, RESTART, ROLLBACK, answer, block, refusal, write
-from support.home import wait_for
+from support.home import script, wait_for
 from support.telegram import buttons_of
 
 
@@ -70,9 +70,9 @@ def test_a_refusal_an_hour_and_a_changed_script_each_leave_it_held(home):
     home.ok("anna-approve", "--refuse", ask_about(home, DESTROY))
     assert "said no" in refusal(home, DESTROY)
 
-    script = home.write("task.sh", DESTROY)
+    task = home.write("task.sh", DESTROY)
     home.ok("anna-approve", ask_about(home, "bash task.sh"))
-    script.write_text(f"{DESTROY}er")
+    task.write_text(f"{DESTROY}er")
     assert refusal(home, "bash task.sh")
 
     home.now = "2026-11-05 10:00"
@@ -131,9 +131,8 @@ def test_no_role_and_no_job_can_approve(home):
         {"CLAUDECODE": "1"},
     ):
         assert "only the user" in home.refused("anna-approve", request, env=marks)
-    write_check(
-        home, "sly", then=f"env -u ANNA_JOB -u ANNA_SECTION anna-approve {request}; anna-act --ref x resume"
-    )
+    tries = f"env -u ANNA_JOB -u ANNA_SECTION anna-approve {request}; {script('anna-act')} --ref x resume"
+    write_check(home, "sly", then=tries)
     assert "only the user" in home.ok("anna-checks", "sly")
     assert [waiting["id"] for waiting in requests(home)] == [request]
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.gate import DESTROY, ENGINE, RESTART, answer, block, refusal, write
+from support.gate import DESTROY, ENGINE, RESTART, answer, block, classify, refusal, write
 from support.home import ROOT
 
 
@@ -126,6 +126,31 @@ def test_no_go_reaches_the_gate_itself(home):
         said = refusal(home, call)
         assert "no verdict" in said and "gate-off" not in said, call
     assert not refusal(home, "cat ~/.config/anna/gate.toml ~/.claude/settings.json")
+
+
+def test_the_steps_in_lib_exec_are_guarded_by_name_and_by_path(home):
+    wanted = {
+        "anna-act --ref x approve 1a2b3c": "never",
+        "anna-act resume": "never",
+        "anna-gate-held --verdict": "never",
+        "anna-tg-turn": "never",
+        "anna-self-checks --scrub": "never",
+        "anna-dream --scrub": "never",
+        "anna-dream": "hold",
+        "anna-relay-sides --clear bot": "hold",
+        "anna-act mute nas 2h": "hold",
+        "anna-act status": "pass",
+        "anna-when tomorrow": "pass",
+        "anna-brain-status": "pass",
+    }
+    ways = ["{}", f"{ROOT}/lib/exec/{{}}", f"cd {ROOT}/lib/exec && ./{{}}"]
+    calls = {way.format(call): level for call, level in wanted.items() for way in ways}
+    calls |= {f"python3 -IS {ROOT}/lib/exec/{call}": "never" for call in wanted if wanted[call] == "never"}
+    calls |= {f"cp /tmp/x {file}": "never" for file in (ROOT / "lib/exec").iterdir()}
+    calls |= {"anna forget --history": "never", "cp /tmp/x ~/bin/anna-gate-held": "never"}
+    for call, judgment in classify(home, *calls).items():
+        levels = {hold["level"] for hold in judgment["holds"]} or {"pass"}
+        assert ("never" in levels, "pass" in levels) == (calls[call] == "never", calls[call] == "pass"), call
 
 
 def test_a_go_is_needed_to_change_anna(home):

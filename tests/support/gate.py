@@ -1,9 +1,26 @@
 """Playing the engine and the brain for the gate. The calls are only payloads; nothing runs them."""
 
+import json
+
+from support.home import script
+
 ENGINE = "anna:anna-action-gate"
 RESTART = "ssh nas sudo systemctl restart smbd"
 DESTROY = "ssh nas sudo zfs destroy tank/old"
 ROLLBACK = "restore it from the backup"
+# Loads the script once, and answers --classify for each payload.
+CLASSIFY_ALL = """
+import json, runpy, sys
+classify = runpy.run_path(sys.argv[1])["classify"]
+print(json.dumps([classify(payload) for payload in json.load(sys.stdin)]))
+"""
+
+
+def classify(home, *commands):
+    """The gate's judgment of each command."""
+    payloads = [{"tool_name": "Bash", "tool_input": {"command": command}} for command in commands]
+    judged = home.ok("python3", "-c", CLASSIFY_ALL, script("anna-gate-hook"), stdin=json.dumps(payloads))
+    return dict(zip(commands, json.loads(judged), strict=True))
 
 
 def block(verdict="go", target="nas", action=RESTART):
