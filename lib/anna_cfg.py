@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
     Item = TypeVar("Item")
     Parsed = TypeVar("Parsed")
-    from typing import TypedDict
 
     class Sensation(TypedDict):
         sense: str
@@ -301,13 +300,6 @@ if TYPE_CHECKING:
 
         trusted: bool
         instructions: str
-
-    class BotPrompt(TypedDict):
-        """From anna-bot-prompt. The user's context is cut when its size is over the most."""
-
-        text: str
-        context_size: int
-        context_max: int
 
     class PairingOffer(TypedDict):
         """`anna-tg-pair --json`."""
