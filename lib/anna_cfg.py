@@ -154,6 +154,73 @@ if TYPE_CHECKING:
 
     from typing import NotRequired, Required, TypedDict
 
+    class Check(TypedDict):
+        """A line of `anna-checks --plan`."""
+
+        name: str
+        kind: str  # empty for a user's own check, or "built-in"
+        args: list[str]
+        host: str
+        needs: list[str]
+        every: int  # seconds
+        glance: bool  # whether its host can be looked at without a login
+
+    class Look(TypedDict):
+        """A line of `anna-checks --looks`: a section's findings, or whether its host answered a glance."""
+
+        section: str
+        findings: NotRequired[list[Json]]
+        answers: NotRequired[bool]
+
+    class Event(TypedDict):
+        """One report from another machine, which its finding carries until the watch has taken it."""
+
+        key: str
+        ts: str
+        text: str
+        urgent: bool
+
+    class Expected(TypedDict):
+        """What the watch remembers of a lasting thing."""
+
+        name: str
+        host: str
+        part: str
+
+    class Fault(TypedDict):
+        """One trouble of one thing, from its start to its end, in the watch's round."""
+
+        key: str
+        section: str
+        id: str
+        host: str
+        state: str
+        text: str
+        fix: str
+        detail: str
+        urgent: bool
+        began: str
+        ended: float  # since when it has been away, or 0
+        told: bool
+        acked: bool
+        muted: bool
+        cause: str  # the key of the fault that it is folded under, if any
+        incident: str
+
+    class Incident(TypedDict):
+        """A cause with its effects, or like faults that began together."""
+
+        key: str
+        faults: list[str]
+        lines: list[str]
+        began: str
+        urgent: bool
+        acked: bool
+        muted: bool
+
+    # From the watch to anna-history: between these two epoch times, a section had a ⛔ or had none.
+    Span = TypedDict("Span", {"section": str, "from": float, "to": float, "up": bool})
+
     class StreamEvent(TypedDict, total=False):
         """What a stream line says, as data. Its kind decides which other fields it has."""
 
@@ -949,6 +1016,13 @@ class Finding:
         changes: Sequence[Json] = (),
         state: str = "",
         told: bool = False,
+        name: str = "",
+        lasting: bool = False,
+        part: str = "",
+        hides: Sequence[str] = (),
+        counts: Sequence[str] = (),
+        was: str = "",
+        events: Sequence[Event] = (),
     ) -> None:
         self.mark = mark
         self.text = text
@@ -963,6 +1037,13 @@ class Finding:
         self.changes = list(changes)
         self.state = state
         self.told = told
+        self.name = name
+        self.lasting = lasting
+        self.part = part
+        self.hides = list(hides)
+        self.counts = list(counts)
+        self.was = was
+        self.events = list(events)
 
     @classmethod
     def parse(cls, data: Json) -> Finding:
@@ -984,6 +1065,8 @@ class Finding:
         # The comparison also refuses NaN.
         if not all(type(value) in (int, float) and abs(value) < 1e300 for value in finding.metrics.values()):
             raise ValueError("a finding's metrics must be numbers")
+        if not all(isinstance(word, str) for word in (*finding.hides, *finding.counts)):
+            raise ValueError("a finding's hides and counts must be lists of names")
         for change in finding.changes:
             match change:
                 case {"ts": str(), "text": str()}:
@@ -998,8 +1081,18 @@ class Finding:
         }
 
     def is_muted(self, muted: Iterable[str]) -> bool:
-        """Whether one of these names is its section, or its host in any spelling."""
-        return any(name == self.section or short_host(name) == short_host(self.host) for name in muted)
+        """Whether one of these names is `all`, its section, SECTION/ID, or its host in any spelling."""
+        own = "all", self.section, f"{self.section}/{self.id}"
+        return any(name in own or short_host(name) == short_host(self.host) for name in muted)
+
+    def hides_thing(self, thing: str, part: str) -> bool:
+        """Whether this finding says that its check could not see the thing with that id, in that part."""
+        is_dead = self.state in ("down", "unreachable")
+        if not is_dead and not self.unverified:
+            return False
+        if self.hides:
+            return part in self.hides or not part
+        return is_dead or not self.id or f"{thing}:".startswith(f"{self.id}:")
 
     def line(self) -> str:
         """As people read it."""
@@ -1011,13 +1104,42 @@ def with_section(section: str, text: str) -> str:
     return text if section.lower() in text.lower() else f"{section}: {text}"
 
 
+def as_watched(section: str, findings: list[Finding], expected: Mapping[str, Expected]) -> list[Finding]:
+    """A section's findings, with a ⛔ for each expected thing that is gone, and none for what is often off."""
+    often_off = {short_host(name) for name in get("watch.often_off")}
+    for finding in findings:
+        if finding.state == "unreachable" and often_off & {section.lower(), short_host(finding.host)}:
+            finding.mark, finding.unverified = "⚠", True
+        elif finding.state == "gone" and finding.id in expected:
+            finding.mark = "⛔"
+    seen = {name for finding in findings for name in (finding.id, finding.was)}
+    gone = []
+    for thing, known in expected.items():
+        if thing not in seen and not any(finding.hides_thing(thing, known["part"]) for finding in findings):
+            where = "" if known["host"] in ("", "local") else f" on {known['host']}"
+            text = f"{known['name']}{where} is gone"
+            gone.append(Finding("⛔", text, id=thing, section=section, state="gone", **known))
+    return findings + gone
+
+
+def muted_names() -> set[str]:
+    """All that the watch's mutes cover now, for Finding.is_muted(). If that cannot be read, nothing is."""
+    with suppress(*WRONG_SHAPE):
+        return {name for name, until in read_hint(STATE / "watch/muted.json").items() if until > time.time()}
+    return set()
+
+
 class Round:
-    """The watch's latest round. anna-faults writes it, and describes each fault."""
+    """How things stood at the watch's latest look. anna-follow writes it."""
 
     def __init__(self, stored: Json) -> None:
         self.moment = parse_time(stored["ts"])
         self.findings = [Finding.parse(finding) for finding in stored["findings"]]
         self.faults = [shaped(fault, key=str, text=str, acked=bool, muted=bool) for fault in stored["faults"]]
+        self.since = parse_time(stored.get("since", stored["ts"]))  # when it last came back from a silence
+        self.incidents: list[Incident] = list(stored.get("incidents", []))
+        self.checks: dict[str, Check] = dict(stored.get("checks", {}))
+        self.expected: dict[str, dict[str, Expected]] = dict(stored.get("expected", {}))
 
     def is_stale(self) -> bool:
         """Whether two rounds have been missed. A round may itself take ten minutes."""
