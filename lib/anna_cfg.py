@@ -469,7 +469,6 @@ WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError
 RESERVED_SECTIONS = ("relay", "clock", "disk", "anna")
 BUILT_IN_SECTIONS = (*RESERVED_SECTIONS, "inbound", "forecast")
 RECENT_SESSIONS = 200
-_GATE_ACTION_MAX = 200_000
 BOT_CONTEXT_MAX = 20_000
 CONTEXT_MAX = 9_900  # Claude Code swaps 10,000 characters or more for a file path
 # What Claude Code shows, on the screen alone, when a session cannot have the channels that it asked for.
@@ -1492,24 +1491,6 @@ def gate_file(session: str, kind: str) -> Path:
     """Where a session's verdicts are kept, or with a `kind`, its held calls or its edits of hosts' pages."""
     name = re.sub(r"[^\w-]", "_", session)
     return STATE / (f"gate-calls/{name}.{kind}.jsonl" if kind else f"gate/{name}.jsonl")
-
-
-def gate_action(call: str) -> str:
-    """A call as it is compared with a verdict's action. One too long to redact in time goes by its digest."""
-    if len(call) <= _GATE_ACTION_MAX:
-        return shorten(call.encode(errors="replace").decode(), sys.maxsize)
-    from hashlib import sha256
-
-    digest = sha256(" ".join(call.split()).encode(errors="replace")).hexdigest()
-    beginning = shorten(call[:2000].encode(errors="replace").decode(), 300)
-    return f"{beginning} (too long to keep; sha256 {digest})"
-
-
-def gate_pages() -> list[Path]:
-    """The pages that the engine goes by: those of the hosts, and the standing rules."""
-    rules = [file for file in (RECORD / "CLAUDE.md", RECORD / "self/steering.md") if os.path.lexists(file)]
-    hosts = [file for file in RECORD.glob("hosts/*.md") if file.stem != "README"]
-    return rules + sorted(hosts)
 
 
 # Session records
