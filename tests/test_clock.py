@@ -104,7 +104,7 @@ def test_notes_are_listed_done_and_cancelled_and_never_fire(home, telegram):
         (["add", "+1h", "\x01"], "text is missing"),
         (["add", "--ping"], "text is missing"),
         (["add", "+1h", "x" * 10_001], "over 10000"),
-        (["add", "+1h", "--every", "moon", "x"], "--every takes"),
+        (["add", "+1h", "--every", "moon", "x"], "a repeat is such as"),
         (["add", "every tuesday", "--ping", "x"], "every week at 09:00"),
         (["add", "+1h", "--nag", "10min", "x"], "goes with a --ping"),
         (["add", "+1h", "--ping", "--nag", "0min", "x"], "--nag takes"),

@@ -1,34 +1,25 @@
-"""anna-every: a repeat is read as its writer meant it, and counted as python-dateutil counts it."""
+"""anna-when: a repeat is read as its writer meant it, and counted as python-dateutil counts it."""
 
 import json
 import random
 import subprocess
+import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from support.home import need, script
 
 THURSDAY = "2026-11-05 08:30"
-# One child reads a whole table, and runs anna-when in itself, since a process per step would take minutes.
+# One child reads a whole table, since a process per case would take minutes.
 READER = """
-import contextlib, io, itertools, json, runpy, subprocess, sys, zoneinfo
-every, when = runpy.run_path(sys.argv[1]), runpy.run_path(sys.argv[2])
+import json, runpy, sys, zoneinfo
+every = runpy.run_path(sys.argv[1])
 cfg = every["cfg"]
-
-def sibling(name, *args, **_):
-    sys.argv, out = [name, *args], io.StringIO()
-    try:
-        with contextlib.redirect_stdout(out):
-            when["main"]()
-    except cfg.AnnaError as error:
-        return subprocess.CompletedProcess(args, 2, "", str(error))
-    return subprocess.CompletedProcess(args, 0, out.getvalue(), "")
-
-cfg.sibling = sibling
 for zone, now, start, repeat, most in json.load(sys.stdin):
     cfg.TZ = zoneinfo.ZoneInfo(zone)
     cfg.now = lambda: cfg.parse_time(now)
     try:
-        series = every["read"](start, repeat)
+        series = every["schedule"](start, repeat)
     except cfg.AnnaError as error:
         print(json.dumps({"every": "refuse", "times": [str(error)]}))
         continue
@@ -100,7 +91,7 @@ DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
 
 def read(home, cases):
-    out = home.ok("python3", "-c", READER, script("anna-every"), script("anna-when"), stdin=json.dumps(cases))
+    out = home.ok("python3", "-c", READER, script("anna-when"), stdin=json.dumps(cases))
     return [json.loads(line) for line in out.splitlines()]
 
 
@@ -167,7 +158,10 @@ def test_random_repeats_agree_with_dateutil_across_changes_of_the_clocks(home):
         assert [moment for _, moment in answer["times"]][: len(expected)] == expected, case
 
 
-def test_the_released_flags_of_anna_when_still_answer(home):
-    assert home.ok("anna-when", "--period", "2w") == "2 weeks\n"
-    assert home.ok("anna-when", "--period", "weekdays") == "weekday\n"
-    assert home.ok("anna-when", "--next", "month", "2027-01-31", "2027-02-01") == "2027-02-28\n"
+def test_adding_a_repeat_starts_python_three_times(home):
+    home.ok("anna-record", "init")
+    tally = home.base / "starts"
+    home.executable(home.programs / "python3", f'echo "$2" >>{tally}\nexec {sys.executable} "$@"')
+    assert "(every day)" in home.ok("anna-clock", "add", "every day 9am", "Take the pills")
+    started = [Path(line).name for line in tally.read_text().splitlines()]
+    assert started == ["anna-clock", "anna-when", "anna-record"]

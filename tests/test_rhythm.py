@@ -6,6 +6,7 @@ FIELDS = ["now", "last_active", "gap_now", "typical", "today", "by_weekday", "as
 
 def write_day(home, day, *lines):
     entries = [{"ts": f"{day}T{at}:00+00:00", "from": source, "text": text} for at, source, text in lines]
+    entries = [entry | {"sid": "s1"} if entry["from"] == "session" else entry for entry in entries]
     home.write(home.state / f"stream/{day}.jsonl", "".join(json.dumps(entry) + "\n" for entry in entries))
 
 

@@ -19,7 +19,7 @@ when = runpy.run_path(sys.argv[1])
 cfg = when["cfg"]
 for now, text, past in json.load(sys.stdin):
     try:
-        print(when["answer"](text, cfg.parse_time(now), past))
+        print(when["plain"](when["understand_time"](text, cfg.parse_time(now), past)))
     except cfg.AnnaError:
         print("refuse")
 """

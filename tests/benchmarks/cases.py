@@ -43,13 +43,13 @@ def fire_repeat(case):
     with furnished_home() as home:
         home.configure(anna={"timezone": case["tz"]})
         home.now = case["now"]
-        read = home.run("anna-every", "read", case["when"], case["every"])
+        read = home.run("anna-when", "--series", case["when"], case["every"])
         if read.returncode:
             return "refuse"
         series = json.loads(read.stdout)
         moments = [series["first"]]
         while len(moments) < 5 and moments[-1]:
-            moments.append(home.ok("anna-every", "after", series["every"], moments[0], moments[-1]).strip())
+            moments.append(home.ok("anna-when", "--after", series["every"], moments[0], moments[-1]).strip())
         return [moment[:16].replace("T", " ") for moment in moments if moment]
 
 
