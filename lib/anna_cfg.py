@@ -19,6 +19,126 @@ from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 
+__all__ = [
+    "A_MODEL",
+    "BOT_CONTEXT_MAX",
+    "BUILT_IN_SECTIONS",
+    "CACHE",
+    "CFG",
+    "CLAUDE_HOME",
+    "CONFIG_ERROR",
+    "CONFIG_FILE",
+    "CONTEXT_MAX",
+    "DEFAULTS",
+    "FLOODED",
+    "LIB",
+    "MANIFEST",
+    "NAME",
+    "NOT_RUN",
+    "NO_CHANNELS",
+    "PROGRAM",
+    "RECORD",
+    "REDACTED",
+    "RESERVED_SECTIONS",
+    "RESTRICTED",
+    "ROOT",
+    "SECOND_TRY_SECONDS",
+    "SETTINGS_KNOWN",
+    "SSH_FAILED",
+    "STATE",
+    "STOPPING",
+    "STREAM_TEXT_MAX",
+    "TIMED_OUT",
+    "TZ",
+    "USER",
+    "USER_AGENT",
+    "WRONG_SHAPE",
+    "AnnaError",
+    "Eraser",
+    "Finding",
+    "Round",
+    "advise_running",
+    "append_jsonl",
+    "as_watched",
+    "ask",
+    "ask_json",
+    "ask_lines",
+    "become",
+    "bot_context",
+    "bot_token",
+    "can_reach_user",
+    "check_memory",
+    "check_settings",
+    "context_size",
+    "destinations",
+    "detach",
+    "event_of",
+    "free_text",
+    "gate_file",
+    "get",
+    "go_unattended",
+    "has_direct_bot",
+    "hook",
+    "is_damaged_database",
+    "load_settings",
+    "lock",
+    "login",
+    "main",
+    "muted_names",
+    "need_record",
+    "not_the_user",
+    "notify",
+    "now",
+    "ntfy_address",
+    "open_private",
+    "paired_senders",
+    "parallel",
+    "parse_object",
+    "parse_time",
+    "parser",
+    "path",
+    "paused",
+    "private_dir",
+    "process_start",
+    "project",
+    "read_eraser",
+    "read_hint",
+    "read_json",
+    "read_jsonl",
+    "read_manifest",
+    "read_round",
+    "read_state",
+    "read_stream",
+    "read_stream_day",
+    "read_text",
+    "read_toml",
+    "reason",
+    "record_crash",
+    "record_fault",
+    "redact",
+    "report",
+    "run",
+    "run_on",
+    "script",
+    "set_aside",
+    "settings_file",
+    "shaped",
+    "short_host",
+    "shorten",
+    "sibling",
+    "span",
+    "spare_files",
+    "ssh",
+    "stream",
+    "try_stream",
+    "user_files",
+    "user_programs",
+    "warn",
+    "with_section",
+    "write_atomic",
+    "zone",
+]
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import ArgumentParser
@@ -67,7 +187,6 @@ if TYPE_CHECKING:
         plots: list[list[tuple[int, float]]]
         faults: list[PastFault]
         changes: list[HostChange]
-
 
     class GateHold(TypedDict):
         """One reason to hold a call."""
@@ -150,7 +269,6 @@ if TYPE_CHECKING:
         effects: list[PythonEffect]
         modules: list[str]  # those that could act in ways that the gate does not know
         plain: bool
-
 
     from typing import NotRequired, Required, TypedDict
 
@@ -468,7 +586,6 @@ WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError
 # The sections of anna-checks itself. A user's check may share a name only with those that came later.
 RESERVED_SECTIONS = ("relay", "clock", "disk", "anna")
 BUILT_IN_SECTIONS = (*RESERVED_SECTIONS, "inbound", "forecast")
-RECENT_SESSIONS = 200
 BOT_CONTEXT_MAX = 20_000
 CONTEXT_MAX = 9_900  # Claude Code swaps 10,000 characters or more for a file path
 # What Claude Code shows, on the screen alone, when a session cannot have the channels that it asked for.
@@ -672,7 +789,8 @@ def user_files(folder: Path, pattern: str = "*") -> list[Path]:
     return [
         file
         for file in sorted(folder.glob(pattern))
-        if not file.is_dir() and not re.search(r"(?i)(^|/)([.#]|readme[^/]*$)|~$", str(file.relative_to(folder)))
+        if not file.is_dir()
+        and not re.search(r"(?i)(^|/)([.#]|readme[^/]*$)|~$", str(file.relative_to(folder)))
     ]
 
 
@@ -750,24 +868,17 @@ def login() -> str:
         return os.environ.get("USER", "you")
 
 
-def confine(file: Path) -> Path:
-    """Return a file argument, unless a restricted role names one outside the record."""
-    if RESTRICTED and not file.resolve().is_relative_to(RECORD.resolve()):
-        raise AnnaError(f"{file} is outside the record, and the {RESTRICTED} role may not use it")
-    return file
-
-
 # Settings
 
 
-def cache_of(file: Path) -> Path:
+def _cache_of(file: Path) -> Path:
     return CACHE / (str(file).replace("/", "%")[-200:] + ".json")
 
 
 def read_toml(file: Path, check: Callable[[Json, str], None] | None = None) -> Json:
     """Parse TOML through a cache, which spares hooks the import of tomllib and keeps the last good parse."""
     text = read_text(file)
-    cached = read_hint(cache_of(file))
+    cached = read_hint(_cache_of(file))
     if cached.get("text") == text and isinstance(cached.get("data"), dict):
         return dict(cached["data"])
     import tomllib
@@ -780,7 +891,7 @@ def read_toml(file: Path, check: Callable[[Json, str], None] | None = None) -> J
     if check:
         check(data, text)
     with suppress(OSError):
-        write_atomic(cache_of(file), json.dumps({"text": text, "data": data}))
+        write_atomic(_cache_of(file), json.dumps({"text": text, "data": data}))
     return data
 
 
@@ -855,7 +966,7 @@ def load_settings() -> tuple[Json, str, bool]:
         return read_toml(CONFIG_FILE, check_settings) if CONFIG_FILE.exists() else {}, "", True
     except (AnnaError, OSError) as fault:
         error = str(fault)
-    last_good = read_hint(cache_of(CONFIG_FILE)).get("data")
+    last_good = read_hint(_cache_of(CONFIG_FILE)).get("data")
     if isinstance(last_good, dict):
         return last_good, error, True
     try:
@@ -1493,41 +1604,12 @@ def gate_file(session: str, kind: str) -> Path:
     return STATE / (f"gate-calls/{name}.{kind}.jsonl" if kind else f"gate/{name}.jsonl")
 
 
-# Session records
-
-
-def read_sessions(most: int = RECENT_SESSIONS) -> list[tuple[Path, Json]]:
-    """The newest session records and their files, the one that began last first."""
-    months = sorted((RECORD / "sessions").glob("????-??"), reverse=True)
-    found: list[tuple[Path, Json]] = []
-    second = ""
-    for file in (file for month in months for file in sorted(month.glob("*.json"), reverse=True)):
-        # A file's name gives only the second, so all that began in one are read before any is left out.
-        if len(found) >= most and file.name[:9] != second:
-            break
-        second = file.name[:9]
-        try:
-            session = read_json(file)
-            for stamp in session["started_at"], session.get("ended_at") or session["started_at"]:
-                parse_time(stamp)
-            found.append((file, {"session_id": file.stem[10:]} | {k: str(v) for k, v in session.items()}))
-        except (AnnaError, KeyError, TypeError, ValueError):
-            warn(f"{file} is not a session record; passed over")
-    found.sort(key=lambda one: parse_time(one[1]["started_at"]).timestamp(), reverse=True)
-    return found[:most]
-
-
-def session_end(session: Json) -> datetime:
-    return parse_time(session.get("ended_at") or session["started_at"])
+# Sessions
 
 
 def project() -> str:
     """The project being worked on: $ANNA_PROJECT, or this folder's name."""
     return os.environ.get("ANNA_PROJECT") or ("home" if Path.cwd() == Path.home() else Path.cwd().name)
-
-
-def is_project(session: Json, name: str) -> bool:
-    return bool(session.get("project", "").lower() == name.lower())
 
 
 # Children
