@@ -71,7 +71,7 @@ MEANINGS = {
     "refuse": "every | every now and then | twice a day | every morning | every day at 5"
     " | every day at 8 and 9pm"
     " | biweekly | every second tuesday | every 0 days | every day until yesterday"
-    " | every 6th friday of the month"
+    " | every 6th friday of the month | every 20 hours until today"
     " | every day except christmas | every day at 9 unless it rains | every 2m | every day 9am-5pm",
 }
 # The same repeats, as python-dateutil counts them on the wall clock.
