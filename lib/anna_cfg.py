@@ -1262,17 +1262,6 @@ def read_round() -> Round | None:
     return None
 
 
-def advise_running(*commands: Sequence[str | Path]) -> str:
-    """A finding's fix, to paste. One of Anna's commands is named in full if the PATH would not find it."""
-    import shlex
-
-    lines = []
-    for program, *args in commands:
-        on_path = any(os.access(f"{folder}/{program}", os.X_OK) for folder in os.get_exec_path())
-        if str(program).startswith("anna") and not on_path:
-            program = script(str(program))
-        lines.append(shlex.join(map(str, [program, *args])))
-    return f"run `{' && '.join(lines)}`"
 
 
 def report(findings: Iterable[Finding], host: str = "") -> None:
@@ -1452,8 +1441,6 @@ def try_stream(
         warn(f"cannot write to the stream: {error}")
 
 
-def event_of(entry: StreamLine) -> StreamEvent:
-    return entry["event"]
 
 
 def _event_of_format_1(entry: Json) -> StreamEvent:
