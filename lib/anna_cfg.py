@@ -548,6 +548,147 @@ if TYPE_CHECKING:
         damaged: list[str]
         error: str
 
+    class Button(TypedDict):
+        """One of `anna-notify --actions`. A press hands `act` and `ref` to anna-act."""
+
+        label: str
+        act: list[str]
+        ref: str
+
+    class SenderRequest(TypedDict, total=False):
+        """What a sender reads. docs/phone.md describes the fields."""
+
+        text: str
+        urgent: bool
+        silent: bool
+        chat: str
+        instance: str
+        actions: list[Button]
+        nonce: str  # what the buttons are known by
+        hint: str
+        token: str  # "check": one to try
+        address: str  # "check"
+        code: int  # "explain"
+        body: str  # "explain"
+        message: Json  # "actions": one of Telegram's
+
+    class SenderAnswer(TypedDict, total=False):
+        """What a sender prints."""
+
+        outcome: str  # sent, later, broken or refused
+        error: str
+        fix: str
+        code: int  # the HTTP status
+        unsure: bool  # it may have arrived
+        wait: float  # seconds in which the server wants no request
+        rest: float  # seconds in which no new message should wait for it
+        ok: bool  # from every verb but "send"
+        text: str
+        bot: str
+        name: str
+
+    class Receipt(TypedDict):
+        """`anna-notify --json TEXT`."""
+
+        queued: bool  # false if its key was used before
+        reachable: bool
+
+    class DestinationStatus(TypedDict):
+        name: str
+        waiting: int
+        oldest: str | None
+        error: str | None
+        broken: bool
+        fix: str
+
+    class OutboxStatus(TypedDict):
+        """`anna-notify --status`."""
+
+        waiting: int
+        oldest: str | None
+        rejected: int
+        error: str | None
+        destinations: list[DestinationStatus]
+        last_silent: str | None
+
+    class DestinationCheck(TypedDict):
+        """One of `anna-notify --check`."""
+
+        name: str
+        ok: bool
+        text: str
+        fix: str
+
+    class RecordStatus(TypedDict):
+        """`anna-record status`."""
+
+        repository: bool
+        remote: str | None
+        ahead: int
+        error: str | None
+        faults: list[Json]  # for Finding.parse()
+
+    class WindowView(TypedDict):
+        """`anna-window read`."""
+
+        framed: bool  # whether it shows Claude Code's prompt
+        draft: str | None  # null unless that is an ordinary prompt
+        lines: list[str]
+        bottom: str
+        no_channels: bool  # Claude Code says that the session cannot have its channels
+        question: str  # one that Anna knows
+        selected: NotRequired[str]
+        detail: NotRequired[str]
+
+    class BrainStatus(TypedDict):
+        """`anna-brain-status`."""
+
+        brain: str
+        screen: str
+        name: NotRequired[str]
+        session: NotRequired[str]
+        state: NotRequired[str]
+        paused: bool
+        stopped_by_hand: bool
+        prompt_unreadable: NotRequired[str]  # with --look
+
+    class BrainSupervisor(TypedDict):
+        pid: int
+        pid_start: str
+        name: str
+        stage: str
+        claude: int | None
+
+    class BrainSession(TypedDict):
+        pid: int
+        pid_start: str
+        name: str
+        id: str
+        state: str
+        file: str
+        screen: str
+        window: str
+        supervised: bool
+
+    class BrainProcesses(TypedDict):
+        """`anna-brain-status --processes`."""
+
+        supervisor: BrainSupervisor | None
+        session: BrainSession | None
+
+    class ClaudeResult(TypedDict):
+        """What anna-result prints. Its --help describes the fields."""
+
+        ok: bool
+        text: str
+        failure: str
+        outage: bool
+        fix: str
+        key: str
+        cost_usd: float
+        denied: list[str]
+        turns: int
+
     class RunOutcome(TypedDict):
         """`anna-run --json`."""
 
