@@ -1,32 +1,11 @@
-# What is wrong with some settings, by the rules that the helper applies to anna.toml.
+# What is wrong in Anna's own tables. The helper finds the rest in the build, such as a misspelt table.
 { lib }:
 settings:
 let
-  inherit (builtins) elemAt stringLength substring typeOf;
+  inherit (builtins) typeOf;
 
   defaults = lib.importTOML ../lib/defaults.toml;
   formats = (lib.importTOML ../lib/formats.toml).format;
-
-  # The length of the longest common subsequence, worked out one row for each letter of a.
-  shared =
-    a: b:
-    let
-      cell =
-        letter: above: row: i:
-        if letter == substring i 1 b then elemAt above i + 1 else lib.max (elemAt above (i + 1)) (lib.last row);
-      next =
-        above: letter:
-        builtins.foldl' (row: i: row ++ [ (cell letter above row i) ]) [ 0 ] (lib.range 0 (stringLength b - 1));
-    in
-    lib.last (builtins.foldl' next (map (_: 0) (lib.range 0 (stringLength b))) (lib.stringToCharacters a));
-  alike = a: b: 8 * shared (lib.toLower a) b >= 3 * stringLength (a + b);
-
-  # A table unlike any of Anna's is the user's own.
-  strangeTable =
-    table:
-    map (like: "${table} is not a table of Anna's; did you mean ${like}?") (
-      builtins.filter (alike table) (builtins.attrNames defaults)
-    );
 
   keyFaults =
     table: name: value:
@@ -43,8 +22,6 @@ let
     else
       map (format: "${key} must be ${format.wanted}") broken;
 
-  tableFaults =
-    table: values:
-    if defaults ? ${table} then builtins.concatLists (lib.mapAttrsToList (keyFaults table) values) else strangeTable table;
+  tableFaults = table: values: builtins.concatLists (lib.mapAttrsToList (keyFaults table) values);
 in
-builtins.concatLists (lib.mapAttrsToList tableFaults settings)
+builtins.concatLists (lib.mapAttrsToList tableFaults (builtins.intersectAttrs defaults settings))

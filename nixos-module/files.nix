@@ -9,14 +9,11 @@
   units,
 }:
 let
-  inherit (builtins) toJSON;
   inherit (lib) escapeShellArg;
 
   lines = make: set: builtins.concatStringsSep "\n" (lib.mapAttrsToList make set);
 
-  # JSON's scalars and lists are valid TOML.
-  table = name: values: "[${toJSON name}]\n${lines (key: value: "${toJSON key} = ${toJSON value}") values}\n";
-  toml = pkgs.writeText "anna.toml" "# From services.anna.settings.\n\n${lines table settings}";
+  toml = pkgs.formats.toml { };
 
   scriptFile =
     script:
@@ -33,7 +30,7 @@ pkgs.runCommand "anna-files" { } ''
   cd $out
   echo ${escapeShellArg cfg.user} > user
   echo ${escapeShellArg (toString (builtins.attrNames units))} > units
-  cp ${toml} anna.toml
+  cp ${toml.generate "anna.toml" settings} anna.toml
   HOME=${escapeShellArg home} ANNA_CONFIG=$out/anna.toml ${cfg.package}/bin/anna-install --render $out
   ${scripts "checks" cfg.checks}
   ${scripts "senses" cfg.senses}

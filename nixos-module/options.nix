@@ -2,7 +2,7 @@
 let
   inherit (lib) literalExpression mkOption types;
 
-  scalar = types.oneOf [ types.bool types.int types.float types.str ];
+  toml = pkgs.formats.toml { };
   script = types.either types.path types.lines;
 
   readyMade = types.submodule {
@@ -64,7 +64,7 @@ in
     };
 
     settings = mkOption {
-      type = types.attrsOf (types.attrsOf (types.either scalar (types.listOf scalar)));
+      type = types.attrsOf (types.attrsOf toml.type);
       default = { };
       example = {
         anna.user = "Sam";

@@ -70,6 +70,14 @@ def test_the_package_needs_nothing_on_the_path_and_no_shell(home, nix):
     assert home.stream()[-1]["text"] == "you: hi"
 
 
+def test_the_package_ships_the_code_as_it_was_written(nix):
+    package = nix.package()
+    for part in "bin", "hooks", "lib":
+        for file in filter(Path.is_file, (nix.source / part).rglob("*")):
+            shipped = package / file.relative_to(nix.source)
+            assert shipped.read_bytes().partition(b"\n")[2] == file.read_bytes().partition(b"\n")[2], file
+
+
 def test_the_package_has_its_own_zones_and_a_read_does_not_wait_for_them(home, nix):
     package, no_zones = nix.package(), {"PYTHONTZPATH": "", "TZ": "Asia/Tokyo"}
     home.ok(package / "bin/anna", "start", env=no_zones)
@@ -135,10 +143,6 @@ def test_the_nix_is_clean(home, nix, linter):
     ("mistake", "message"),
     [
         ('settings.day.clsoe = "01:00";', "services.anna.settings.day.clsoe is not a setting"),
-        (
-            "settings.realy.enabled = true;",
-            "services.anna.settings.realy is not a table of Anna's; did you mean relay?",
-        ),
         ('settings.relay.enabled = "yes";', "services.anna.settings.relay.enabled must be of the same type"),
         ("settings.bot.instance = [ 1 ];", "services.anna.settings.bot.instance must be of the same type"),
         ("settings.day.close = null;", "services.anna.settings.day.close"),
@@ -177,6 +181,15 @@ def test_a_mistake_fails_at_evaluation_and_names_the_option(nix, mistake, messag
 )
 def test_the_stand_ins_reject_what_they_do_not_know(nix, slip, named):
     assert named in nix.evaluate(f"{nix.machine(f'{ON} {slip}')}.system.outPath").stderr
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [("realy.enabled = true", "did you mean [relay]?"), ('anna.timezone = "Mars"', "must be a time zone")],
+)
+def test_the_helper_finds_other_mistakes_in_the_build(nix, mistake, message):
+    with pytest.raises(AssertionError, match=re.escape(message)):
+        nix.system(f"{ON} services.anna.settings.{mistake};")
 
 
 def test_open_relay_ports_need_a_firewall(nix):

@@ -19,6 +19,12 @@ let
   borrowed = name: programs: run name { } "mkdir -p $out/bin; for p in ${programs}; do ln -s /usr/bin/$p $out/bin/; done";
   python = borrowed "python3" "python3";
 
+  # As in nixpkgs, a converter writes the file in a build, and a value is anything but null.
+  toml = {
+    type = with lib.types; oneOf [ bool int float str path (attrsOf toml.type) (listOf toml.type) ];
+    generate = name: value: run name { VALUE = builtins.toJSON value; } "python3 ${./json2toml.py} > $out";
+  };
+
   pkgs =
     lib.genAttrs [ "git" "git-filter-repo" "screen" "restic" "bash" "bun" "ruff" "mypy" "statix" "deadnix" ] (name: borrowed name name)
     // {
@@ -32,6 +38,7 @@ let
         withPackages = pick: builtins.deepSeq (pick { pytest = { }; pytest-subprocess = { }; }) python;
       };
 
+      formats.toml = _: toml;
       runtimeShell = "/bin/bash";
       runCommand = run;
       writeText = name: text: run name { inherit text; } ''printf %s "$text" > $out'';

@@ -102,17 +102,10 @@ let
     makeBinPath = packages: builtins.concatStringsSep ":" (map (package: "${package}/bin") packages);
     escapeShellArg = text: "'${builtins.replaceStrings [ "'" ] [ "'\\''" ] (toString text)}'";
     hasPrefix = prefix: text: substring 0 (stringLength prefix) text == prefix;
-    stringToCharacters = text: builtins.genList (i: substring i 1 text) (stringLength text);
-    toLower = builtins.replaceStrings (lib.stringToCharacters "ABCDEFGHIJKLMNOPQRSTUVWXYZ") (
-      lib.stringToCharacters "abcdefghijklmnopqrstuvwxyz"
-    );
     optionalString = condition: text: if condition then text else "";
     optionals = condition: list: if condition then list else [ ];
     optional = condition: value: lib.optionals condition [ value ];
     toList = value: if builtins.isList value then value else [ value ];
-    range = first: last: builtins.genList (i: first + i) (last - first + 1);
-    last = list: builtins.elemAt list (builtins.length list - 1);
-    max = a: b: if a > b then a else b;
     nameValuePair = name: value: { inherit name value; };
     genAttrs = names: make: listToAttrs (map (name: lib.nameValuePair name (make name)) names);
     mapAttrsToList = make: set: builtins.attrValues (mapAttrs make set);
