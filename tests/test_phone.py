@@ -156,4 +156,4 @@ def test_a_topic_is_answered_in_it_and_another_bots_command_not_at_all(home, tel
 
 def test_no_role_acts_for_the_user(home):
     assert "bot role" in home.refused("anna-act", "ack", env={"ANNA_ROLE": "bot"})
-    assert json.loads(home.ok("anna-act", "--json", "approve", "abcd"))["done"] is False
+    assert json.loads(home.ok("anna-act", "approve", "abcd"))["done"] is False

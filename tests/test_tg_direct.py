@@ -304,14 +304,14 @@ def test_a_message_that_cannot_be_answered_is_returned_and_blocks_no_other(home,
 
 def turn(home, words="hello", data=(), **options):
     message = {"chat": str(SAM), "date": 1793865600, "words": words, "data": data}
-    return home.run("anna-tg-turn", stdin=json.dumps(message), **options)
+    return json.loads(home.ok("anna-tg-turn", stdin=json.dumps(message), **options))
 
 
 def test_there_is_one_conversation_a_day(home):
     use_echo(home)
     home.configure(anna={"timezone": "Asia/Tokyo"})
     for at in "2026-11-05 08:00", "2026-11-05 23:50", "2026-11-06 00:10":
-        assert turn(home, at=at).stdout == "heard hello\n"
+        assert turn(home, at=at)["text"] == "heard hello"
     (begun, first), (resumed, same), (renewed, other) = (
         re.search(r"(--resume|--session-id) (\S+)", " ".join(run["argv"])).groups() for run in runs(home)
     )
@@ -348,7 +348,7 @@ def test_any_text_reaches_the_model_whole_and_inert(home):
 
 def test_an_earlier_yes_is_not_attached_to_a_turn_without_words(home):
     missing = turn(home, "yes")
-    assert (missing.returncode, "not installed" in missing.stderr) == (75, True)
+    assert missing["wait"] and "not installed" in missing["text"]
     turn(home, "", [{"kind": "forwarded", "text": "yes"}])
     assert json.loads((home.state / "relay/last-user-message.json").read_text())["text"] == ""
 
