@@ -21,7 +21,6 @@ from pathlib import Path
 
 __all__ = [
     "A_MODEL",
-    "BOT_CONTEXT_MAX",
     "BUILT_IN_SECTIONS",
     "CACHE",
     "CFG",
@@ -35,7 +34,6 @@ __all__ = [
     "MANIFEST",
     "NAME",
     "NOT_RUN",
-    "NO_CHANNELS",
     "PROGRAM",
     "RECORD",
     "REDACTED",
@@ -57,14 +55,12 @@ __all__ = [
     "Eraser",
     "Finding",
     "Round",
-    "advise_running",
     "append_jsonl",
     "as_watched",
     "ask",
     "ask_json",
     "ask_lines",
     "become",
-    "bot_context",
     "bot_token",
     "can_reach_user",
     "check_memory",
@@ -72,7 +68,6 @@ __all__ = [
     "context_size",
     "destinations",
     "detach",
-    "event_of",
     "free_text",
     "gate_file",
     "get",
@@ -143,7 +138,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import ArgumentParser
     from subprocess import CompletedProcess, Popen
-    from typing import Any, NoReturn, TypeVar
+    from typing import Any, NoReturn, NotRequired, Required, TypedDict, TypeVar
     from zoneinfo import ZoneInfo
 
     Json = dict[str, Any]
@@ -269,8 +264,6 @@ if TYPE_CHECKING:
         effects: list[PythonEffect]
         modules: list[str]  # those that could act in ways that the gate does not know
         plain: bool
-
-    from typing import NotRequired, Required, TypedDict
 
     class Check(TypedDict):
         """A line of `anna-checks --plan`."""
@@ -727,12 +720,7 @@ WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError
 # The sections of anna-checks itself. A user's check may share a name only with those that came later.
 RESERVED_SECTIONS = ("relay", "clock", "disk", "anna")
 BUILT_IN_SECTIONS = (*RESERVED_SECTIONS, "inbound", "forecast")
-BOT_CONTEXT_MAX = 20_000
 CONTEXT_MAX = 9_900  # Claude Code swaps 10,000 characters or more for a file path
-# What Claude Code shows, on the screen alone, when a session cannot have the channels that it asked for.
-NO_CHANNELS = (
-    "--channels (ignored|blocked)|Channels are not (currently )?(available|enabled)|Inbound messages will be"
-)
 TIMED_OUT, FLOODED, NOT_RUN = 124, 125, 127  # the statuses that run() gives for its own reasons
 STOPPING: list[BaseException] = []  # a signal reaches only the main thread, which tells the others here
 
@@ -976,7 +964,8 @@ def read_manifest() -> Manifest:
         shaped({"environment": {}, "module_units": []} | manifest, environment=dict, module_units=list)
         return shaped(manifest, files=dict)
 
-    return read_state(MANIFEST, parse) or {"files": {}}
+    manifest: Manifest | None = read_state(MANIFEST, parse)
+    return manifest or {"files": {}}
 
 
 def settings_file(role: str) -> Path:
@@ -1195,17 +1184,6 @@ def ntfy_address() -> str:
     return ""
 
 
-def bot_context() -> dict[str, str]:
-    """What the user wrote for the bot, by file, without READMEs, hidden files and editors' backups."""
-    folder = RECORD / "bot/context"
-    names = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
-    return {
-        name: read_text(folder / name)
-        for name in names
-        if not re.search(r"(?i)(^|/)(\.|readme[^/]*$)|~$", name)
-    }
-
-
 def paired_senders(instance: str) -> list[str]:
     """The Telegram users who have paired. anna-tg-pair keeps this file, in the Telegram plugin's format."""
 
@@ -1356,7 +1334,7 @@ def with_section(section: str, text: str) -> str:
 
 
 def as_watched(section: str, findings: list[Finding], expected: Mapping[str, Expected]) -> list[Finding]:
-    """A section's findings, with a ⛔ for each expected thing that is gone, and none for what is often off."""
+    """A section's findings, with a ⛔ for each expected thing that is gone, and none if it is often off."""
     often_off = {short_host(name) for name in get("watch.often_off")}
     for finding in findings:
         if finding.state == "unreachable" and often_off & {section.lower(), short_host(finding.host)}:
@@ -1401,8 +1379,6 @@ def read_round() -> Round | None:
     with suppress(*WRONG_SHAPE):
         return Round(read_hint(STATE / "watch/round.json"))
     return None
-
-
 
 
 def report(findings: Iterable[Finding], host: str = "") -> None:
@@ -1580,8 +1556,6 @@ def try_stream(
         stream(text, source, session, for_brain, event)
     except OSError as error:
         warn(f"cannot write to the stream: {error}")
-
-
 
 
 def _event_of_format_1(entry: Json) -> StreamEvent:
