@@ -96,7 +96,6 @@ __all__ = [
     "private_dir",
     "process_start",
     "project",
-    "read_eraser",
     "read_hint",
     "read_json",
     "read_jsonl",
@@ -177,7 +176,7 @@ if TYPE_CHECKING:
         text: str
 
     class Plots(TypedDict):
-        """What `anna-history plots` prints: the points of each series that was asked for, and recent events."""
+        """What `anna-history plots` prints: the points of each series asked for, and recent events."""
 
         plots: list[list[tuple[int, float]]]
         faults: list[PastFault]
@@ -1678,21 +1677,16 @@ class Eraser:
             self.text_file(file)
 
 
-def read_eraser(dry_run: bool) -> Eraser:
-    """An eraser for the text on standard input."""
+def _scrub_store(scrub: Callable[[Eraser], None]) -> None:
+    """Carry out `--scrub [--dry-run]`, by which anna-forget reaches each store through its writer."""
+    if sys.argv[2:] not in ([], ["--dry-run"]):
+        raise AnnaError("--scrub takes only --dry-run; see anna-forget --help", 2)
     if not_the_user():
         raise AnnaError("no model may erase a text; the user runs anna-forget in a terminal of their own")
     text = sys.stdin.read().strip()
     if len(text) < Eraser.TEXT_MIN:
         raise AnnaError("the text to erase must come on standard input; see anna-forget --help", 2)
-    return Eraser(text, dry_run)
-
-
-def _scrub_store(scrub: Callable[[Eraser], None]) -> None:
-    """Carry out `--scrub [--dry-run]`, by which anna-forget reaches each store through its writer."""
-    if sys.argv[2:] not in ([], ["--dry-run"]):
-        raise AnnaError("--scrub takes only --dry-run; see anna-forget --help", 2)
-    eraser = read_eraser(dry_run="--dry-run" in sys.argv)
+    eraser = Eraser(text, dry_run="--dry-run" in sys.argv)
     scrub(eraser)
     print(json.dumps({"count": eraser.count}))
 

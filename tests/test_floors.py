@@ -38,11 +38,14 @@ def calls_in(source):
     return waited, located
 
 
+def needed_by(name, source):
+    waited, located = calls_in(source)
+    return waited | BY_VARIABLE.get(name, set()) | (located - {name})
+
+
 def upward_calls(name, source):
     below = list(LISTED)[: list(LISTED).index(name)]
-    waited, located = calls_in(source)
-    needed = waited | BY_VARIABLE.get(name, set()) | (located - {name})
-    return needed - set(below) - set(LISTED[name].get("starts", []))
+    return needed_by(name, source) - set(below) - set(LISTED[name].get("starts", []))
 
 
 def test_every_script_has_a_floor_and_a_group():
@@ -54,6 +57,20 @@ def test_every_script_has_a_floor_and_a_group():
 @pytest.mark.parametrize("name", sorted(SOURCES))
 def test_a_script_waits_only_on_those_before_it(name):
     assert upward_calls(name, SOURCES[name]) == set()
+
+
+def test_no_two_scripts_call_each_other():
+    needs = {name: needed_by(name, source) for name, source in SOURCES.items()}
+    assert [(name, other) for name in needs for other in needs[name] if name in needs[other]] == []
+
+
+def test_the_table_excuses_only_what_a_script_really_starts():
+    for name, facts in LISTED.items():
+        assert set(facts.get("starts", [])) <= needed_by(name, SOURCES[name]), name
+
+
+def test_only_commands_are_on_the_path_and_they_are_few():
+    assert len(list((ROOT / "bin").iterdir())) <= 49
 
 
 def test_an_upward_call_and_a_circle_are_noticed():

@@ -1,10 +1,14 @@
-"""What every script gets from the helper's run() and write_atomic()."""
+"""What the helper offers, and what every script gets from its run() and write_atomic()."""
 
+import ast
 import json
+import re
 
 import pytest
 
-from support.home import ROOT, wait_for
+from support.home import ROOT, SCRIPT_FOLDERS, wait_for
+
+DOCUMENTED = {"CFG", "get", "path", "TZ", "USER", "NAME", "STATE", "RECORD", "redact"}
 
 
 def python(home, code):
@@ -33,3 +37,20 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(home):
     result = python(home, f"{code}\ncfg.main(lambda: cfg.write_atomic(cfg.Path({str(file)!r}), 'x' * 999))")
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert [(kept.name, kept.read_text()) for kept in file.parent.iterdir()] == [("file", "old")]
+
+
+def test_all_names_what_is_public_and_scripts_use_nothing_else(home):
+    source = (ROOT / "lib/anna_cfg.py").read_text()
+    defined = set()
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            names = (name for name in ast.walk(node) if isinstance(name, ast.Name))
+            defined |= {name.id for name in names if isinstance(name.ctx, ast.Store) and name.id.isupper()}
+    offered = set(json.loads(python(home, "print(json.dumps(cfg.__all__))").stdout))
+    assert offered == {name for name in defined if not name.startswith("_")} - {"TYPE_CHECKING"}
+    assert offered >= DOCUMENTED
+    folders = *SCRIPT_FOLDERS, "lib/checks", "lib/senders", "lib/machine"
+    scripts = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.is_file()]
+    assert [file.name for file in scripts if re.search(r"\bcfg\._", file.read_text())] == []

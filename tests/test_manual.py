@@ -13,6 +13,7 @@ import pytest
 from support.home import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STEPS = sorted(ROOT.glob("lib/exec/*"))
 COMMANDS, HOOKS = sorted(ROOT.glob("bin/[a-z]*")), sorted(ROOT.glob("hooks/[a-z]*"))
 OWN = re.compile(r"(?:echo .*\| )?(?:bin/|hooks/)?(?:anna|backlog-age)\b")
 # Each of these has a test of its own, with what it needs.
@@ -146,7 +147,7 @@ def test_every_command_is_quiet_on_a_closed_pipe(home):
         os.close(writer)
         return child.communicate()[1]
 
-    commands = [[script.name, "--help"] for script in COMMANDS + HOOKS]
+    commands = [[script.name, "--help"] for script in COMMANDS + HOOKS + STEPS]
     commands += map(
         str.split, ["anna", "anna help", "anna start", "anna-checks", "anna-doctor", "anna-wake startup"]
     )
