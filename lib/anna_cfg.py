@@ -1364,7 +1364,7 @@ class Round:
         self.moment = parse_time(stored["ts"])
         self.findings = [Finding.parse(finding) for finding in stored["findings"]]
         self.faults = [shaped(fault, key=str, text=str, acked=bool, muted=bool) for fault in stored["faults"]]
-        self.since = parse_time(stored.get("since", stored["ts"]))  # when it last came back from a silence
+        self.since = parse_time(stored.get("since") or stored["ts"])  # when it last came back from a silence
         self.incidents: list[Incident] = list(stored.get("incidents", []))
         self.checks: dict[str, Check] = dict(stored.get("checks", {}))
         self.expected: dict[str, dict[str, Expected]] = dict(stored.get("expected", {}))
