@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import workers
+from support.guest import running
 from support.home import Home, link_everyday_programs
 from support.model import Model
 from support.nix import Nix
@@ -19,6 +20,7 @@ OUTSIDE = {"model", "systemd", "nix"}  # the fixtures that start a large outside
 def pytest_addoption(parser):
     parser.addoption("--month-seeds", type=int, default=1, help="live the month with each of N seeds")
     parser.addoption("--all", action="store_true", help="run the slow tests too")
+    parser.addoption("--guest", action="store_true", help="run the tests of the real machine, and no others")
     parser.addoption("--standalone", action="store_true", help="only tests that need no outside program")
     at_once = min(len(os.sched_getaffinity(0)), 8) + 1  # the extra one works while another waits
     parser.addoption("--workers", type=int, default=at_once, help="run N tests at a time; --pdb needs 1")
@@ -33,13 +35,14 @@ def pytest_collection_modifyitems(config, items):
         for item in items
         if (item.get_closest_marker("slow") and not asked_for)
         or (config.option.standalone and OUTSIDE & set(item.fixturenames))
+        or config.option.guest != ("guest" in item.fixturenames)
     ]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_runtestloop(session):
-    count = min(session.config.option.workers, len(session.items))
+    count = 1 if session.config.option.guest else min(session.config.option.workers, len(session.items))
     if count < 2 or session.testsfailed or session.config.option.collectonly:
         return None
     workers.run(session, count)
@@ -81,6 +84,13 @@ def systemd(home):
     """A real user manager. Name it after `model`, so that its units get the model's variables."""
     with Systemd(home) as manager:
         yield manager
+
+
+@pytest.fixture(scope="session")
+def guest():
+    """A real machine, which all tests of one run share. guest.connect(home) lets a home reach it."""
+    with running() as machine:
+        yield machine
 
 
 @pytest.fixture(scope="session")
