@@ -681,6 +681,14 @@ if TYPE_CHECKING:
         denied: list[str]
         turns: int
 
+    class Probed(TypedDict):
+        """What lib/checks/machine hands to the script that judges one part of a machine."""
+
+        host: str
+        printed: str  # by the probe
+        part: str
+        limits: dict[str, list[float]]  # the user's own, for ⚠ and ⛔, by the thing's name
+
     class RunOutcome(TypedDict):
         """`anna-run --json`."""
 
@@ -712,6 +720,13 @@ _STREAM_LOCK_SECONDS = 0.5  # a prompt waits for this
 _CRASHES_KEPT = 5
 _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5")
 SSH_FAILED = 255  # ssh's own status, as opposed to the remote command's
+_SSH_SILENCES = (
+    ("timed out|not responding", "the connection timed out"),
+    ("No route to host|Network is unreachable|Host is (down|unreachable)", "there is no route to it"),
+    ("Connection refused", "it refused the connection"),
+    ("Could not resolve hostname", "its name does not resolve"),
+    ("Connection (closed|reset)|closed by remote host|Broken pipe", "it closed the connection"),
+)
 SECOND_TRY_SECONDS = 1
 USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"  # sites refuse Python's
 # What a parser raises when stored data is not of the shape that it expects.
@@ -1390,6 +1405,9 @@ def report(findings: Iterable[Finding], host: str = "") -> None:
         for finding in findings:
             finding.host = finding.host or host
             print(json.dumps(finding.to_json()) if section else finding.line())
+    except Unreachable as error:
+        silent = Finding("⛔", str(error), id="(host)", host=host, state="unreachable")
+        print(json.dumps(silent.to_json()) if section else silent.line())
     except AnnaError as error:
         if not section or error.status == 2:
             raise
@@ -1415,6 +1433,138 @@ def check_memory(subject: str) -> Iterator[Json]:
     if json.dumps(memory) != before:
         with suppress(OSError):
             write_atomic(file, json.dumps({"notes": memory}))
+
+
+# Looking at a machine
+
+
+class Unreachable(AnnaError):
+    """The host does not answer at all. report() makes that a fault, where other failures are unverified."""
+
+
+def need_login(host: str, result: CompletedProcess[str]) -> None:
+    """Refuse if run_on() never got as far as its command."""
+    if not host or result.returncode != SSH_FAILED:
+        return
+    said = reason(result)  # only the last line, since a banner may hold any words
+    for pattern, why in _SSH_SILENCES:
+        if re.search(pattern, said):
+            raise Unreachable(f"{host} does not answer: {why}")
+    raise AnnaError(said)
+
+
+def counted(number: float, noun: str) -> str:
+    """As in "1 error" and "3 errors"."""
+    return f"{number:.0f} {noun}" if number == 1 else f"{number:.0f} {noun}s"
+
+
+class Thing:
+    """A pool, a disk or the like. It gives a finding for each of its troubles, or one that says it is well."""
+
+    def __init__(self, name: str, id: str, host: str, lasting: bool = False, was: str = "") -> None:
+        self.name, self.id, self.host, self.lasting, self.was = name, id, host, lasting, was
+        self.metrics: dict[str, float] = {}
+        self.counts: list[str] = []
+        self.troubles: list[Finding] = []
+
+    def finding(self, mark: str, state: str, words: str) -> Finding:
+        text = f"{self.name} on {self.host} {words}" if self.host else f"{self.name} {words}"
+        return Finding(mark, text, id=self.id, state=state, name=self.name, lasting=self.lasting, was=self.was)
+
+    def add(self, mark: str, state: str, words: str, fix: str = "", detail: str = "") -> None:
+        trouble = self.finding(mark, state, words)
+        trouble.fix, trouble.detail = fix, detail
+        self.troubles.append(trouble)
+
+    def grade(self, value: float, limits: Sequence[float], state: str, words: str) -> None:
+        """Add a trouble if the value has reached the first limit, for ⚠, or the second, for ⛔."""
+        if value >= min(limits):
+            self.add("⛔" if value >= limits[1] else "⚠", state, words)
+
+    def findings(self, if_well: str) -> list[Finding]:
+        """The worst first, which carries the metrics."""
+        findings = sorted(self.troubles, key=lambda trouble: Finding.MARKS.index(trouble.mark))
+        findings = findings or [self.finding("OK", "", if_well)]
+        findings[0].metrics, findings[0].counts = self.metrics, self.counts
+        return findings
+
+
+class Answer:
+    """What one command of the probe printed."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.errors: list[str] = []
+        self.status = TIMED_OUT  # until it is seen to end
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    def is_hung(self) -> bool:
+        return self.status in (TIMED_OUT, 128 + signal.SIGTERM)
+
+    def complaint(self) -> str:
+        if self.is_hung():
+            return "it gave no answer in time"
+        return shorten("".join(self.errors[-1:] or self.lines[-1:]), 200) or f"it failed with status {self.status}"
+
+    def files(self) -> dict[str, str]:
+        """The text of each file, where every line begins with its file's name and a colon."""
+        lines: dict[str, list[str]] = {}
+        for name, _, line in (line.partition(":") for line in self.lines):
+            lines.setdefault(name, []).append(line)
+        return {name: "\n".join(content) for name, content in lines.items()}
+
+    def links(self) -> dict[str, str]:
+        """Where each link leads, in what `ls -l` printed."""
+        return dict(re.findall(r"(?m) (\S+) -> (\S+)$", self.text))
+
+
+class Probe:
+    """The answers of lib/machine/probe.sh, by their questions. That file describes the variables."""
+
+    SECONDS = 50
+    VARIABLES = ("parts", "names", "scope", "refused", "plumbing", "known_packages", "count_updates")
+
+    def __init__(self, host: str, printed: str) -> None:
+        self.host, self.printed = host, printed
+        self.where = f" on {host}" if host else ""
+        self.answers: dict[str, Answer] = {}
+        for kind, question, text in re.findall(r"(?m)^@(began|out|err|status)\t(.*?)\t(.*)\n", printed):
+            answer = self.answers.setdefault(question, Answer())
+            if kind == "out":
+                answer.lines.append(text)
+            elif kind == "err":
+                answer.errors.append(text)
+            elif kind == "status" and text.isdecimal():
+                answer.status = int(text)
+
+    @classmethod
+    def ask(cls, host: str, **variables: str) -> Probe:
+        """Run it on the host, or with no host here. What has not ended in time is an answer that hung."""
+        import shlex
+
+        head = "".join(f"{name}={shlex.quote(variables.get(name, ''))}\n" for name in cls.VARIABLES)
+        # All goes on standard input, since the login shell may be csh or fish, which quote otherwise.
+        result = run_on(host, ["sh", "-s"], cls.SECONDS, head + read_text(LIB / "machine/probe.sh"))
+        need_login(host, result)
+        probe = cls(host, result.stdout)
+        if "probe" not in probe.answers:
+            raise AnnaError(reason(result))
+        return probe
+
+    def __getitem__(self, question: str) -> Answer:
+        """A question that was never reached counts as one that hung."""
+        return self.answers.get(question) or Answer()
+
+    def __contains__(self, question: str) -> bool:
+        return question in self.answers
+
+    def named(self, kind: str) -> dict[str, Answer]:
+        """The answers to questions such as `pool NAME`, by that name."""
+        start = f"{kind} "
+        return {name[len(start) :]: one for name, one in sorted(self.answers.items()) if name.startswith(start)}
 
 
 # Redaction and the stream
