@@ -689,6 +689,87 @@ if TYPE_CHECKING:
         part: str
         limits: dict[str, list[float]]  # the user's own, for ⚠ and ⛔, by the thing's name
 
+    class Subject(TypedDict):
+        """What a fault is about, by lib/subjects.toml. The kind is empty if no row fits."""
+
+        kind: str
+        name: str
+        ssh: str
+        started: list[str]  # a command that prints something else after each start of the thing
+
+    class EvidencePart(TypedDict):
+        title: str
+        lines: list[str]
+
+    class Evidence(TypedDict):
+        """What anna-evidence prints."""
+
+        subject: Subject
+        description: str
+        parts: list[EvidencePart]
+
+    class Fix(TypedDict):
+        """From anna-catalogue: one of its entries, built for one fault."""
+
+        name: str
+        title: str
+        ssh: str
+        run: list[str]
+        sudoers: str  # the line that would allow it; empty if it is allowed
+
+    class UnsentMessage(TypedDict):
+        text: str
+        flags: list[str]
+        actions: list[Button]
+
+    class FixEnding(TypedDict):
+        """What came of a fix."""
+
+        outcome: str  # running, cured, failing, unknown or "not needed"; empty while the offer is unused
+        said: str
+
+    class Case(FixEnding):
+        """All that anna-cures keeps about one fault."""
+
+        offer: str  # the ID that the user types
+        incident: str
+        ts: str
+        fault: Fault
+        check: Check
+        stage: str  # new, begun or explained
+        evidence: Evidence
+        cause: str
+        quotes: list[str]
+        fix: Fix | None
+        unsent: list[UnsentMessage]
+
+    class Offer(TypedDict):
+        """A line of `anna-cures list --json`."""
+
+        id: str
+        key: str  # its fault's
+        hosts: list[str]
+        call: str
+        summary: str
+        actions: list[Button]
+
+    class Attempt(TypedDict):
+        """A fix that was run, by its name in the catalogue. A line of `anna-cures cured --json`."""
+
+        ts: str
+        offer: str
+        host: str
+        thing: str
+        fix: str
+        outcome: str
+        summary: str
+
+    class MendVerdict(TypedDict):
+        """`anna-follow mend KEY look`."""
+
+        verdict: str  # failing, well, unknown or over
+        text: str
+
     class RunOutcome(TypedDict):
         """`anna-run --json`."""
 
