@@ -158,6 +158,22 @@ if TYPE_CHECKING:
         line: str
         sensations: list[Sensation]
 
+    class CheckTrial(TypedDict):
+        """What `anna-add-check --try` prints: the check's file, and what it found."""
+
+        script: str
+        findings: list[Json]
+
+    class Uptime(TypedDict):
+        """A line of `anna-history --uptime --json`."""
+
+        section: str
+        percent: float
+        outages: int
+
+    class DailyUptime(Uptime):
+        days: list[float | None]  # the percent of each of the past 30 days, oldest first; None if unwatched
+
     class PastFault(TypedDict):
         """A line of `anna-history faults --json`."""
 
@@ -181,6 +197,7 @@ if TYPE_CHECKING:
         plots: list[list[tuple[int, float]]]
         faults: list[PastFault]
         changes: list[HostChange]
+        uptime: NotRequired[dict[str, DailyUptime]]  # by section
 
     class GateHold(TypedDict):
         """One reason to hold a call."""
@@ -1251,6 +1268,17 @@ def span(seconds: float) -> str:
     return f"{seconds / 3600:.0f} h" if seconds < 2 * 86400 else f"{seconds / 86400:.0f} days"
 
 
+def parse_span(text: str) -> float:
+    """The seconds in a SPAN, such as 90min."""
+    units = {"minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400, "weeks": 7 * 86400}
+    units |= {"seconds": 1, "secs": 1}
+    if found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([a-z]+)", text.strip().lower()):
+        for word, seconds in units.items():
+            if word.startswith(found[2]) and 60 <= float(found[1]) * seconds <= 400 * 86400:
+                return float(found[1]) * seconds
+    raise AnnaError("a SPAN is from a minute to 400 days, such as 90min, 26h or 8d", 2)
+
+
 def short_host(name: str) -> str:
     """The name that root@NAS.lan and nas have in common. A public name or an address stays whole."""
     return re.sub(r"\.(lan|local|home|internal|localdomain|home\.arpa)$", "", name.rpartition("@")[2].lower())
@@ -1476,6 +1504,121 @@ def read_round() -> Round | None:
     return None
 
 
+class CheckFile:
+    """What a file in the record's checks/ says of itself. Only a call of a ready-made check has a `kind`."""
+
+    _HEAD_LINE = r"(?im)^#[ \t]*(needs|every)[ \t]*:(.*)\n?"
+    _HEAD_LINES = 30
+    # The words must mean the same without a shell, so none may hold a variable, a pattern or a ~.
+    _CALL = (
+        r"(?P<head>#![^\r\n]*\n(?:#.*\n|\n)*)"
+        r'exec (?:"\$\{ANNA_CHECKS[^}]*\}|/nix/store/\S+/lib/checks)/(?P<kind>[a-z-]+)"?'
+        r"""(?P<words>(?: (?:[\w@%+=:,./ -]|'[^']*'|"[^"$`\\]*"|\\')*)?)\n*"""
+    )
+
+    def __init__(self, file: Path) -> None:
+        import shlex
+
+        self.file, self.kind, self.every = file, "", ""
+        self.args: list[str] = []
+        self.needs: list[str] = []
+        text = ""
+        with suppress(OSError), file.open("rb") as script:
+            text = script.read(1 << 16).decode(errors="surrogateescape")
+        call = re.fullmatch(self._CALL, text)
+        if call and (LIB / "checks" / call["kind"]).exists() and os.access(file, os.X_OK):
+            self.kind, self.args = call["kind"], shlex.split(call["words"])
+        for key, value in re.findall(self._HEAD_LINE, self._head(text)):
+            if key.lower() == "every":
+                self.every = value.strip()
+                continue
+            for name in filter(None, map(str.strip, value.split(","))):
+                self.needs += [name] if os.path.lexists(file.parent / name) else name.split()
+
+    @classmethod
+    def _head(cls, text: str) -> str:
+        call = re.fullmatch(cls._CALL, text)
+        return call["head"] if call else "".join(text.splitlines(keepends=True)[: cls._HEAD_LINES])
+
+    @classmethod
+    def with_head(cls, text: str, needs: Sequence[str], every: str) -> str:
+        """A check's script, with these in place of the `# needs:` and `# every:` lines that it had."""
+        head = cls._head(text)
+        first, _, others = re.sub(cls._HEAD_LINE, "", head).partition("\n")
+        lines = [first]
+        if needs:
+            lines.append(f"# needs: {', '.join(dict.fromkeys(needs))}")
+        if every:
+            lines.append(f"# every: {every}")
+        return "\n".join([*lines, others]) + text[len(head) :]
+
+
+def read_checks() -> dict[str, CheckFile]:
+    """The user's checks, by name."""
+    return {file.name: CheckFile(file) for file in user_programs("checks")}
+
+
+def need_fault(name: str, need: str, needs: Mapping[str, Sequence[str]]) -> str:
+    """Why the check `name` cannot need that one, if so. `needs` is what each check needs already."""
+    if need not in (name, *needs, *BUILT_IN_SECTIONS):
+        return f"{name} cannot need {need}, since there is no such check"
+    ways, seen = [[need]], {need}
+    for way in ways:
+        if way[-1] == name:
+            return f"{name} cannot need {need}, since that makes a circle: {' needs '.join([name, *way])}"
+        further = [other for other in needs.get(way[-1], []) if other not in seen]
+        seen.update(further)
+        ways.extend([*way, other] for other in further)
+    return ""
+
+
+def network_fault(error: BaseException) -> str:
+    """Why a connection failed, in plain words."""
+    import socket
+
+    if isinstance(cause := getattr(error, "reason", None), BaseException):  # urllib wraps it
+        error = cause
+    if isinstance(error, socket.gaierror):
+        return "its name is not known" if error.errno == socket.EAI_NONAME else "its name cannot be looked up"
+    if isinstance(error, TimeoutError):
+        return "no reply came in time"
+    if words := getattr(error, "verify_message", ""):
+        return f"its certificate is not valid: {words}"
+    if type(error).__module__ == "ssl":
+        words = str(getattr(error, "reason", None) or "it hung up").replace("_", " ").lower()
+        return f"no secure connection could be made: {words}"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno)
+    return shorten(str(getattr(error, "reason", error)), 200) or "its answer makes no sense"
+
+
+def report_looks(look: Callable[[list[str]], list[Finding]]) -> None:
+    """The body of a ready-made check that only waits on the network. `look` takes one check's arguments.
+
+    With `--many` it reads {section: arguments}, and prints a Look for each as soon as that has ended.
+    """
+    if sys.argv[1:] != ["--many"]:
+        report(look(sys.argv[1:]))
+        return
+    from threading import Lock
+
+    checks: dict[str, list[str]] = json.load(sys.stdin)
+    starting, printing = Lock(), Lock()
+
+    def report_one(section: str) -> None:
+        with starting:  # one after another, so that none is timed while it waits for the processor
+            time.sleep(0.02)
+        try:
+            findings = look(checks[section])
+        except Exception as error:  # it must cost only this check
+            findings = [Finding("⚠", f"{section}: the check failed: {error}", unverified=True)]
+        ended: Look = {"section": section, "findings": [finding.to_json() for finding in findings]}
+        with printing:
+            print(json.dumps(ended), flush=True)
+
+    parallel(report_one, list(checks), 500)
+
+
 def report(findings: Iterable[Finding], host: str = "") -> None:
     """Print a ready-made check's findings: as JSON under anna-checks, and otherwise as lines.
 
@@ -1671,10 +1814,16 @@ def _rules_for(text: str) -> Iterator[re.Pattern[str]]:
 
 
 @cache
-def _own_topic() -> str:
-    """The name of the user's ntfy topic is as good as a password, whatever it looks like."""
-    server, _, topic = ntfy_address().rstrip("/").rpartition("/")
-    return topic if len(topic) >= _TOPIC_MIN else topic and f"{server.rpartition('/')[2]}/{topic}"
+def _own_topics() -> list[str]:
+    """The name of one of the user's ntfy topics is as good as a password, whatever it looks like."""
+    addresses, names = [ntfy_address()], []
+    with suppress(OSError):
+        addresses.append(read_text(path("paths.secrets") / "ntfy-inbound").strip())
+    for address in addresses:
+        server, _, topic = address.partition("?")[0].rstrip("/").rpartition("/")
+        if topic:
+            names.append(topic if len(topic) >= _TOPIC_MIN else f"{server.rpartition('/')[2]}/{topic}")
+    return sorted(names, key=len, reverse=True)
 
 
 @cache
@@ -1727,7 +1876,9 @@ def redact(text: str) -> str:
         start, end = match.span(match.lastindex or 0)
         return f"{match.string[match.start() : start]}{REDACTED}{match.string[end : match.end()]}"
 
-    text = _redact_views("view_before", text.replace(_own_topic(), REDACTED) if _own_topic() else text)
+    for topic in _own_topics():
+        text = text.replace(topic, REDACTED)
+    text = _redact_views("view_before", text)
     for rule in _rules_for(text):
         text = rule.sub(hide, text)
     return _merlin_redact()(_redact_views("view_after", text))
@@ -1942,13 +2093,16 @@ def project() -> str:
 # Children
 
 
-def _exchange(child: Popen[bytes], stdin: bytes, seconds: float, output_max: int) -> tuple[bytes, bytes, int]:
+def _exchange(
+    child: Popen[bytes], stdin: bytes, seconds: float, output_max: int, on_line: Callable[[str], None] | None
+) -> tuple[bytes, bytes, int]:
     """Feed a child and read it until it exits. Returns both outputs, and TIMED_OUT or FLOODED if it was."""
     from selectors import EVENT_READ, EVENT_WRITE, PollSelector
 
     assert child.stdin and child.stdout and child.stderr
     out, err, unsent = bytearray(), bytearray(), memoryview(stdin)
     deadline = time.monotonic() + seconds
+    passed_on = 0
     os.set_blocking(child.stdin.fileno(), False)
     pipes = PollSelector()
     pipes.register(child.stdin, EVENT_WRITE)
@@ -1971,6 +2125,9 @@ def _exchange(child: Popen[bytes], stdin: bytes, seconds: float, output_max: int
                 pipe.data.extend(chunk)
             else:
                 pipes.unregister(pipe.fileobj)
+        while on_line and (end := out.find(b"\n", passed_on)) >= 0:
+            on_line(out[passed_on:end].decode(errors="replace"))
+            passed_on = end + 1
         if len(out) + len(err) > output_max:
             return bytes(out), bytes(err), FLOODED
         if time.monotonic() > deadline or STOPPING:
@@ -2002,10 +2159,12 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     output_max: int = 64 << 20,
+    on_line: Callable[[str], None] | None = None,
 ) -> CompletedProcess[str]:
     """Run a child within a time and an output limit, and end its process group. `env` adds to ours.
 
     It never raises: the status is TIMED_OUT, FLOODED or NOT_RUN, with the reason as stderr's last line.
+    `on_line` is given each line of the output as soon as that has come.
     """
     from subprocess import PIPE, CompletedProcess, Popen
 
@@ -2023,7 +2182,7 @@ def run(
     except (OSError, ValueError) as error:
         return CompletedProcess(command, NOT_RUN, "", f"cannot run {command[0]}: {error.args[-1]}")
     try:
-        out, err, cut_short = _exchange(child, stdin.encode(errors="replace"), seconds, output_max)
+        out, err, cut_short = _exchange(child, stdin.encode(errors="replace"), seconds, output_max, on_line)
     finally:
         _end_group(child)
     stdout, stderr = (data[:output_max].decode(errors="replace") for data in (out, err))
