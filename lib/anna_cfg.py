@@ -52,9 +52,14 @@ __all__ = [
     "USER_AGENT",
     "WRONG_SHAPE",
     "AnnaError",
+    "Answer",
+    "CheckFile",
     "Eraser",
     "Finding",
+    "Probe",
     "Round",
+    "Thing",
+    "Unreachable",
     "append_jsonl",
     "as_watched",
     "ask",
@@ -66,6 +71,7 @@ __all__ = [
     "check_memory",
     "check_settings",
     "context_size",
+    "counted",
     "destinations",
     "detach",
     "free_text",
@@ -80,7 +86,10 @@ __all__ = [
     "login",
     "main",
     "muted_names",
+    "need_fault",
+    "need_login",
     "need_record",
+    "network_fault",
     "not_the_user",
     "notify",
     "now",
@@ -89,6 +98,7 @@ __all__ = [
     "paired_senders",
     "parallel",
     "parse_object",
+    "parse_span",
     "parse_time",
     "parser",
     "path",
@@ -96,6 +106,7 @@ __all__ = [
     "private_dir",
     "process_start",
     "project",
+    "read_checks",
     "read_hint",
     "read_json",
     "read_jsonl",
@@ -111,6 +122,7 @@ __all__ = [
     "record_fault",
     "redact",
     "report",
+    "report_looks",
     "run",
     "run_on",
     "script",
@@ -1693,7 +1705,9 @@ class Thing:
 
     def finding(self, mark: str, state: str, words: str) -> Finding:
         text = f"{self.name} on {self.host} {words}" if self.host else f"{self.name} {words}"
-        return Finding(mark, text, id=self.id, state=state, name=self.name, lasting=self.lasting, was=self.was)
+        return Finding(
+            mark, text, id=self.id, state=state, name=self.name, lasting=self.lasting, was=self.was
+        )
 
     def add(self, mark: str, state: str, words: str, fix: str = "", detail: str = "") -> None:
         trouble = self.finding(mark, state, words)
@@ -1731,7 +1745,10 @@ class Answer:
     def complaint(self) -> str:
         if self.is_hung():
             return "it gave no answer in time"
-        return shorten("".join(self.errors[-1:] or self.lines[-1:]), 200) or f"it failed with status {self.status}"
+        return (
+            shorten("".join(self.errors[-1:] or self.lines[-1:]), 200)
+            or f"it failed with status {self.status}"
+        )
 
     def files(self) -> dict[str, str]:
         """The text of each file, where every line begins with its file's name and a colon."""
@@ -1788,7 +1805,9 @@ class Probe:
     def named(self, kind: str) -> dict[str, Answer]:
         """The answers to questions such as `pool NAME`, by that name."""
         start = f"{kind} "
-        return {name[len(start) :]: one for name, one in sorted(self.answers.items()) if name.startswith(start)}
+        return {
+            name[len(start) :]: one for name, one in sorted(self.answers.items()) if name.startswith(start)
+        }
 
 
 # Redaction and the stream
