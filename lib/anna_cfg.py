@@ -1695,7 +1695,7 @@ def counted(number: float, noun: str) -> str:
 
 
 class Thing:
-    """A pool, a disk or the like. It gives a finding for each of its troubles, or one that says it is well."""
+    """A pool, a disk or the like. It gives a finding for each trouble, or one that says that it is well."""
 
     def __init__(self, name: str, id: str, host: str, lasting: bool = False, was: str = "") -> None:
         self.name, self.id, self.host, self.lasting, self.was = name, id, host, lasting, was
