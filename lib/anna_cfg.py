@@ -527,6 +527,8 @@ if TYPE_CHECKING:
         done: bool
         text: str
         keep: NotRequired[bool]  # the buttons are still good
+        file: NotRequired[str]  # to send, with the text as its caption
+        button: NotRequired[Button]  # to offer
 
     class Attachment(TypedDict, total=False):
         """Something that came with a chat message, and is not the sender's own words."""
