@@ -712,6 +712,15 @@ if TYPE_CHECKING:
         denied: list[str]
         turns: int
 
+    class Published(TypedDict):
+        """`lib/checks/containers --sites`: one running container."""
+
+        name: str
+        engine: str
+        image: str
+        ports: list[str]  # as `docker ps` writes them
+        labels: dict[str, str]  # only those that Traefik and Caddy read
+
     class Probed(TypedDict):
         """What lib/checks/machine hands to the script that judges one part of a machine."""
 
