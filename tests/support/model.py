@@ -33,8 +33,9 @@ def text_of(message):
 
 
 def is_conversation(request):
-    """Not a side request, such as for a title. The dream has no tools, but it has a role's prompt."""
-    return bool(request.get("tools")) or "on a scheduled run" in json.dumps(request.get("system"))
+    """Not a side request, such as for a title. The dream and a question have no tools, but Anna's prompt."""
+    system = json.dumps(request.get("system"))
+    return bool(request.get("tools")) or "on a scheduled run" in system or "Answer the question" in system
 
 
 class Model(Server):
