@@ -1225,14 +1225,28 @@ def _sound_settings() -> Json:
     return settings
 
 
+def _config_absence() -> str:
+    try:
+        return "" if read_text(CONFIG_FILE).strip() else "is empty"
+    except OSError:
+        return "" if CONFIG_FILE.exists() else "is missing"
+
+
+def _last_good_settings() -> Json | None:
+    settings = read_hint(_cache_of(CONFIG_FILE)).get("data")
+    return settings if isinstance(settings, dict) else None
+
+
 def load_settings() -> tuple[Json, str, bool]:
     """The user's settings, what is wrong with their file, and whether the settings are known to be whole."""
+    if (absence := _config_absence()) and (last_good := _last_good_settings()):
+        advice = "bring it back, or write a comment in it if you want only the defaults"
+        return last_good, f"{CONFIG_FILE} {absence}, though it had settings; {advice}", True
     try:
         return read_toml(CONFIG_FILE, check_settings) if CONFIG_FILE.exists() else {}, "", True
     except (AnnaError, OSError) as fault:
         error = str(fault)
-    last_good = read_hint(_cache_of(CONFIG_FILE)).get("data")
-    if isinstance(last_good, dict):
+    if (last_good := _last_good_settings()) is not None:
         return last_good, error, True
     try:
         return _sound_settings(), error, False
@@ -1340,15 +1354,41 @@ def paired_senders(instance: str) -> list[str]:
     return read_state(STATE / f"telegram-{instance}/access.json", parse) or []
 
 
-def destinations() -> list[str]:
-    """The senders that are set up. The head of each names the setting, or the secret, that turns it on."""
-    names = []
-    for file in sorted(LIB.glob("senders/[a-z]*")):
-        declared = dict(re.findall(r"^# (setting|secret): (\S+)", read_text(file), re.M))
-        has_secret = "secret" in declared and os.path.lexists(path("paths.secrets") / declared["secret"])
-        if has_secret or ("setting" in declared and get(declared["setting"])):
-            names.append(file.name)
-    return names
+def _destination_loss(sender: Path) -> str | None:
+    """What a sender has lost since it was set up, or empty. None means that it is off."""
+    declared = dict(re.findall(r"^# (setting|secret): (\S+)", read_text(sender), re.M))
+    setting = declared.get("setting", "")
+    secret = path("paths.secrets") / declared["secret"] if "secret" in declared else None
+    mark, was_on_by = STATE / "destinations" / sender.name, None
+    with suppress(OSError):
+        was_on_by = read_text(mark)
+    if get(setting) or (secret and os.path.lexists(secret)):
+        is_on_by = "setting" if get(setting) else "secret"
+        if is_on_by != was_on_by and STATE.is_dir():
+            with suppress(OSError):
+                write_atomic(mark, is_on_by)
+        if secret and is_on_by == "secret" and not (secret.exists() and secret.stat().st_size):
+            return f"the secret {secret} is {'empty' if secret.exists() else 'a link to nothing'}"
+        return ""
+    if was_on_by is None:
+        return None
+    if was_on_by == "secret":
+        return f"the secret {secret} is missing"
+    table, _, key = setting.partition(".")
+    if key not in _OWN_SETTINGS.get(table, {}):
+        return f"{setting} is no longer in {CONFIG_FILE}"
+    with suppress(OSError):  # the settings turn it off in so many words
+        mark.unlink()
+    return None
+
+
+def destinations() -> dict[str, str]:
+    """The senders that messages are for, each with what it has lost, if anything.
+
+    The head of a sender names the setting, or the secret, that turns it on.
+    """
+    losses = {file.name: _destination_loss(file) for file in sorted(LIB.glob("senders/[a-z]*"))}
+    return {name: loss for name, loss in losses.items() if loss is not None}
 
 
 def can_reach_user() -> bool:
@@ -2402,7 +2442,8 @@ def go_unattended() -> None:
     outermost = not os.environ.get("ANNA_UNATTENDED")
     os.environ["ANNA_UNATTENDED"] = os.environ["ANNA_JOB"] = "1"
     if CONFIG_ERROR and outermost:
-        key = f"config-{CONFIG_FILE.lstat().st_mtime_ns}"
+        changed = next(filter(os.path.lexists, (CONFIG_FILE, *CONFIG_FILE.parents)))
+        key = f"config-{changed.lstat().st_mtime_ns}"
         settings = "the last good settings" if SETTINGS_KNOWN else "the settings that I can still read"
         notify(f"⚠ {CONFIG_ERROR}. I am going on with {settings}.", "--key", key)
 
@@ -2434,8 +2475,10 @@ def _carry_out(command: Callable[[], int | None], timer: bool) -> int:
     if timer and not os.isatty(0):
         go_unattended()
     if not os.environ.get("ANNA_UNATTENDED"):
-        if CONFIG_ERROR:
+        if CONFIG_ERROR and not _config_absence():
             raise AnnaError(CONFIG_ERROR)
+        if CONFIG_ERROR:  # the commands that bring a config back must work without one
+            warn(f"{CONFIG_ERROR}. I am going on with the last good settings.")
         return command() or 0
     try:
         status = command() or 0
