@@ -53,11 +53,14 @@ MEANINGS = {
     " | daily at 8 in the morning and 8 in the evening | every day 08:00, 20:00 | twice daily at 8am and 8pm",
     "11-06 08:00, 11-09 08:00, 11-10 08:00": "weekdays at 8 | every weekday morning at 8 | mon-fri 8am"
     " | monday to friday at 8 | every day except weekends at 8am | every working day at 08:00"
-    " | every day at 8am except saturday and sunday | monday through friday at 8am",
+    " | every day at 8am except saturday and sunday | monday through friday at 8am"
+    " | m-f 8am | M-F @ 8 | wkdays 8a",
     "11-06 08:00, 11-07 08:00": "every day at 8 for 2 days | every morning at 8 until saturday"
     " | daily at 8am 2 times"
     " | every day until nov 7 at 8am | every day at 8am through november 7th"
     " | daily at 8am from tomorrow to nov 7",
+    "11-05 09:00, 11-05 18:00, 11-06 09:00": "every morning and evening | every day at 9:00 and 18:00",
+    "11-06 01:00, 11-07 01:00, 11-08 01:00": "every night at 1am | nightly at 1",
     "11-05 16:30, 11-06 00:30": "every 8 hours for 16 hours | every 8 hours for 2 times",
     "11-30 18:00, 12-31 18:00, 01-31 18:00": "last day of every month at 6pm | end of each month 18:00"
     " | every month on the 31st at 6pm",
@@ -68,8 +71,9 @@ MEANINGS = {
     " | every week at 9am from december 1st",
     "03-03 00:00, 03-03 00:00, 03-03 00:00": "every march 3rd | yearly on 3 march"
     " | annually on the third of march",
-    "refuse": "every | every now and then | twice a day | every morning | every day at 5"
+    "refuse": "every | every now and then | twice a day | every day 5:30 | every day at 5"
     " | every day at 8 and 9pm"
+    " | every friday night at 1am | thurs 8am | tues 5:30 | every day until 4/3"
     " | biweekly | every second tuesday | every 0 days | every day until yesterday"
     " | every 6th friday of the month | every 20 hours until today"
     " | every day except christmas | every day at 9 unless it rains | every 2m | every day 9am-5pm",
@@ -109,7 +113,7 @@ def test_what_people_say(home):
 def random_repeat(chance):
     """A phrase, and the same in RFC 5545's words."""
     step, hours = chance.choice([1, 1, 2, 3]), chance.sample([0, 1, 2, 9, 23], chance.randint(1, 2))
-    at, by_time = " and ".join(f"{hour}:30" for hour in hours), f"BYHOUR={','.join(map(str, hours))}"
+    at, by_time = " and ".join(f"{hour:02}:30" for hour in hours), f"BYHOUR={','.join(map(str, hours))}"
     days, nth = chance.sample(DAYS, chance.randint(1, 3)), chance.choice([1, 2, 4, 5, -1])
     codes, number = [day[:2].upper() for day in days], chance.randint(1, 28)
     place = "last" if nth < 0 else f"{nth}th"

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -53,10 +54,10 @@ MEANINGS = {
     "2026-11-13": "friday after next | friday week | a week from friday | friday next week"
     " | tomorrow + 1 week | friday the 13th",
     "2026-11-19": "in a fortnight | fortnight | in 2 weeks | two weeks from now",
-    "2026-12-03": "3 Dec | 3rd of December | December 3, 2026 | 3dec2026 | 03-Dec-2026 | 12/3 | 3.12.2026"
-    " | 2026-12-3 | the 3rd | thursday 3 december | Dec. 3 | 12/3/26 | 2 days before Dec 5 | 3 Dec 26",
+    "2026-12-03": "3 Dec | 3rd of December | December 3, 2026 | 3dec2026 | 03-Dec-2026 | thu 12/3 | 3.12.2026"
+    " | 2026-12-3 | the 3rd | thursday 3 december | Dec. 3 | 3.12.26 | 2 days before Dec 5 | 3 Dec 26",
     "2026-12-03 18:00": "Dec 3 18:00 | 6pm Dec 3 | dec 3 at 6pm | 3 december 2026 18:00 | 20261203 18:00"
-    " | 18:00 2026-12-03 | 12/03/2026 6pm | 20261203 1800 | 2026-12-03 at 18:00 | 18:00 3 dec",
+    " | 18:00 2026-12-03 | 20261203 1800 | 2026-12-03 at 18:00 | 18:00 3 dec",
     "2026-12-05": "next month | +1mo | in a month",
     "2027-01-05": "Jan 5 | in 2 months",
     "2026-11-05 15:00": "at 15h | around 3pm | 3ish pm | 3p | at 1500 | 1500 hours | about 3 this afternoon",
@@ -69,26 +70,31 @@ MEANINGS = {
     "2028-02-29": "feb 29",
     "2027-11-05": "next year | +1y",
     "refuse": "x | a | 5 | 42 | 2026 | +3 | + | +d | at | in | soon | next | later | dec | dec 2026 | 2026-12"
-    " | at 5 | tomorrow at 7 | tonight | tomorrow morning | tonight at 1 | friday midnight | 0am | 24:00"
-    " | 25:00 | 9:60 | 9:5 | 10.30 | 09:00-10:00 | 9-10am | 09:00 - 10:00 | 09:00 10:00 | mon tue | mon-fri"
+    " | 12/3 | tomorrow at 7 | tomorrow 7:30 | friday midnight | 0am | 24:00"
+    " | 25:00 | 9:60 | 9:5 | 10.11 | 09:00-10:00 | 9-10am | 09:00 - 10:00 | 09:00 10:00 | mon tue | mon-fri"
     " | tomorrow monday | sat 2026-11-06 | tomorrow 2026-12-01 | third friday | every monday | feb 30 2027"
-    " | 2027-02-29 | 25/12/2026 | 1.5 days | monday in 2 weeks | monday +2h | 5pm in 2 hours | tomorrow x"
+    " | 2027-02-29 | 25/13/2026 | 1.5 days | monday in 2 weeks | monday +2h | 5pm in 2 hours | tomorrow x"
     " | 09:00 xyzt | 09:00 Mars/Olympus | tomorrow Asia/Tokyo"
     " | (soon) | +1h +1h | next 3 days | 2027-03-28 02:30 | tomorrow 09:00 +15 | 2026-11-06 09:00-10:00"
     " | 08:00 | today 8am | yesterday | last friday | -1d | -5min | 1 day 2 hours ago | @0 | @-1"
     " | +9999999999999999999h | @99999999999999 | 0000-00-00 | $(date) | tomorrow; true | -f /etc/passwd"
     " | 9am in the evening | in a few minutes | in -5 minutes | half 9 | 5pm marching | 3 marbles | 1,5 hours"
-    " | before friday | tomorrow ago | 5pm or so | dec 3 4 | 5 30pm | 2 30 tomorrow | 1/2 hour"
-    " | five thirty | 1h30 | from 10 to 11am | 5th monday of december 2026 | last day of the month tomorrow",
+    " | before friday | tomorrow ago | 5pm or 6 | dec 3 4 | 2 30 tomorrow | 1/2 hour"
+    " | tomorrow five thirty | 1h30 | from 10 to 11am"
+    " | 5th monday of december 2026 | last day of the month tomorrow",
 }
 LOOKING_BACK = {
-    "2026-11-02": "mon | last monday | 3 days ago | 3 days | -3d | Nov 2 | the 2nd",
+    "2026-11-02": "mon | last monday | 3 days ago | 3 days | -3d | Nov 2 | the 2nd | this week",
     "2026-11-04 22:00": "22:00 | yesterday 10pm | last night at 10",
     "2026-11-05 06:30": "2h | 2 hours ago | 06:30 | this morning at 6:30",
     "2026-11-05": "today | thursday",
     "2026-10-29": "last thursday | last week | a week ago",
     "2025-12-24": "Dec 24 | 2025-12-24",
-    "refuse": "whenever",
+    "2026-11-01": "this month | since november | last sunday",
+    "2026-01-01": "this year | january",
+    "2026-11-05 00:00": "this morning | midnight",
+    "2026-11-05 05:30": "5:30 | the last 3 hours",
+    "refuse": "whenever | yesterday 5:30 | 3/4",
 }
 
 
@@ -113,6 +119,22 @@ def test_what_people_type(home, table, past):
     answers = read(home, "Europe/Berlin", [(THURSDAY, text, past) for text, _ in cases])
     wrong = [f"{case}: {got}" for case, got in zip(cases, answers, strict=True) if got != case[1]]
     assert not wrong, "\n".join(wrong)
+
+
+def test_what_people_type_on_a_phone(home):
+    wrong, count = [], 0
+    for section in (Path(__file__).parent / "cases/when-phone.txt").read_text().split("\n== ")[1:]:
+        heading, *lines = section.strip().splitlines()
+        zone, day, clock, *_ = heading.split()
+        cases = [
+            (text, re.sub(r"^(?=\d\d-)", day[:5], line.partition(": ")[0]))
+            for line in lines
+            for text in line.partition(": ")[2].split(" | ")
+        ]
+        answers = read(home, zone, [(f"{day} {clock}", text, False) for text, _ in cases])
+        wrong += [f"{zone} {case}: {got}" for case, got in zip(cases, answers, strict=True) if got != case[1]]
+        count += len(cases)
+    assert count > 400 and not wrong, "\n".join(wrong)
 
 
 def test_hours_are_elapsed_time_and_days_are_calendar_days(home):
@@ -152,13 +174,53 @@ def test_through_the_clock(home):
     assert home.ok("anna-clock", "when", "friday", "5pm", env={"TZ": "UTC"}) == "2026-11-06 17:00\n"
     assert home.ok("anna-clock", "when", "--past", "--", "-2d") == "2026-11-03\n"
     assert "2026-11-05 08:00, which is in the past" in home.refused("anna-clock", "when", "8am")
-    assert "say 5am or 5pm" in home.refused("anna-clock", "when", "at 5")
+    assert "say 5am or 5pm" in home.refused("anna-clock", "when", "tomorrow at 5")
     assert "200 characters" in home.refused("anna-clock", "when", "1" * 100_000)
 
 
-def test_a_refusal_offers_the_likely_readings(home):
-    assert '"20:00" or "tomorrow 08:00"' in home.refused("anna-when", "at 8", at=THURSDAY)
-    assert "say 5:30am or 5:30pm" in home.refused("anna-when", "five thirty", at=THURSDAY)
+@pytest.mark.parametrize(
+    ("words", "readings"),
+    [
+        (["when", "08:00"], '"20:00" or "tomorrow 08:00"'),
+        (["when", "tomorrow at 5:30"], "05:30 or 17:30; say 5:30am or 5:30pm"),
+        (["add", "friday at 3:15", "--ping", "Call"], "03:15 or 15:15"),
+        (["add", "every day at 6:30", "--ping", "Pills"], "06:30 or 18:30"),
+        (["when", "4/3 at 6pm"], "4 March or 3 April"),
+        (["when", "next weekend"], "7 November or of 14 November"),
+    ],
+)
+def test_a_refusal_offers_the_likely_readings(home, words, readings):
+    home.configure(anna={"timezone": "Europe/London"})
+    assert readings in home.refused("anna-clock", *words, at=THURSDAY)
+
+
+def test_the_usual_hours_are_the_users_to_set_and_the_answer_shows_them(home):
+    home.configure(anna={"usual_night": "21:30", "usual_morning": "06:45", "usual_weekend": "11:15"})
+    home.now = THURSDAY
+    assert "2026-11-05 21:30 ping" in home.ok("anna-clock", "add", "tonight", "--ping", "Bins")
+    assert "2026-11-06 06:45 ping" in home.ok("anna-clock", "add", "every morning", "--ping", "Pills")
+    assert home.ok("anna-clock", "when", "this weekend") == "2026-11-07 11:15\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "end"),
+    [("till tomorrow", "06T08:30"), ("til 5", "05T17:00"), ("for the weekend", "09T09:00")],
+)
+def test_the_end_of_a_mute_or_a_pause(home, words, end):
+    assert home.ok("anna-when", "--until", words, at=THURSDAY) == f"2026-11-{end}+00:00\n"
+
+
+def test_easter_agrees_with_the_calendar(home):
+    sundays = [
+        "2008-03-23",
+        "2011-04-24",
+        "2019-04-21",
+        "2026-04-05",
+        "2038-04-25",
+        "2049-04-18",
+        "2076-04-19",
+    ]
+    assert read(home, "UTC", [(f"{day[:4]}-01-01 12:00", "easter", False) for day in sundays]) == sundays
 
 
 @pytest.mark.parametrize("date", ["date", "uutils-date"])
