@@ -218,7 +218,7 @@ if TYPE_CHECKING:
         host: str
         why: str
         destroys: bool  # data, as far as the gate can see
-        forges: bool  # it could give an approval in the user's place
+        tap: bool  # it could fake an approval, silence the watch or leak a secret
 
     class GateJudgment(TypedDict):
         """What anna-gate-hook makes of a call."""
@@ -229,6 +229,7 @@ if TYPE_CHECKING:
         holds: list[GateHold]
         scripts: list[str]  # the local files that were judged by their contents
         pages: list[str]  # the hosts' pages that it changes
+        writes: list[str]  # the local files that it needs a go to write
         approve: str
         targets: list[str]  # those of a verdict, named as `hosts` are
         rules_error: str
@@ -238,6 +239,8 @@ if TYPE_CHECKING:
 
         ts: str
         agent_id: str
+        destroys: bool
+        question: str  # for the user
         verdict: str
         targets: list[str]
         action: str
@@ -248,12 +251,14 @@ if TYPE_CHECKING:
         """A held call, as the user is shown it."""
 
         fingerprint: str
+        writes: list[str]
         call: str
         hosts: list[str]
         folder: str
         scripts: list[str]
 
     class Grounds(TypedDict):
+        purpose: str
         reason: str
         rollback: str
 
@@ -262,9 +267,18 @@ if TYPE_CHECKING:
         grounds: Grounds
         verdict_ts: str
 
-    class ApprovalAnswer(Grounds):
+    class ApprovalAnswer(TypedDict):
         id: str
-        state: str  # none, waiting, approved or refused
+        state: str  # none, waiting, approved or refused; or approved but `elsewhere`, or its scripts `changed`
+        folder: str
+        grounds: Grounds
+
+    class ChangeEnd(TypedDict):
+        """For `anna-changes end`."""
+
+        tool_use: str
+        outcome: str  # worked, failed or unknown
+        detail: str
 
     class NewChange(Grounds):
         """For `anna-changes add`."""
@@ -366,6 +380,7 @@ if TYPE_CHECKING:
         kind: str
         role: str  # "said": user, assistant or relay
         by: str  # "sent": the sender
+        ending: str  # "said" by the assistant, and "answered": the text's end, where a question stands
         verb: str  # "clock"
         reason: str  # "pulse"
         said: str  # "pulse"
