@@ -269,7 +269,9 @@ if TYPE_CHECKING:
 
     class ApprovalAnswer(TypedDict):
         id: str
-        state: str  # none, waiting, approved or refused; or approved but `elsewhere`, or its scripts `changed`
+        state: (
+            str  # none, waiting, approved or refused; or approved but `elsewhere`, or its scripts `changed`
+        )
         folder: str
         grounds: Grounds
 
