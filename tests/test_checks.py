@@ -115,12 +115,12 @@ BROKEN = {
     "fails": ("#!/bin/sh\necho OK so far; echo 'no route' >&2; exit 3", "no route"),
     "killed": ("#!/bin/sh\necho OK so far; kill -9 $$", "exit -9"),
     "silent": ("#!/bin/sh\n", "printed nothing"),
-    "stray": ("#!/bin/sh\necho 'OKAY then'; echo '$ disk'", "2 line(s) start with none"),
+    "stray": ("#!/bin/sh\necho 'OKAY then'; echo '$ disk'", "2 lines with none"),
     "floods": ("#!/bin/sh\nyes OK fine", "printed more than"),
     "crlf": ("#!/bin/sh\r\necho OK\r\n", "CRLF"),
     "bom": ("\ufeff#!/bin/sh\necho OK\n", "BOM"),
     "headless": ("echo OK\n", "#!/bin/sh"),
-    "binary": ("#!/bin/sh\nprintf '\\377\\376\\0'", "start with none"),
+    "binary": ("#!/bin/sh\nprintf '\\377\\376\\0'", "1 line with none"),
 }
 
 
@@ -173,7 +173,7 @@ def test_output_is_tidied_and_redacted(home):
 def test_a_long_list_is_cut_with_its_faults_first(home):
     write_check(home, "long", then="seq -f 'OK line %g' 500; echo '⛔ the last'")
     lines = section(home, "long")
-    assert (len(lines), lines[0], lines[-1]) == (51, "⛔ the last", "OK long: 451 more line(s) left out")
+    assert (len(lines), lines[0], lines[-1]) == (51, "⛔ the last", "OK long: 451 lines left out")
 
 
 def test_a_check_can_read_settings_of_its_own(home):
