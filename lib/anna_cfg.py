@@ -380,7 +380,7 @@ if TYPE_CHECKING:
         """What a stream line says, as data. Its kind decides which other fields it has."""
 
         kind: str
-        role: str  # "said": user, assistant or relay
+        role: str  # "said": user, assistant, relay or script
         by: str  # "sent": the sender
         ending: str  # "said" by the assistant, and "answered": the text's end, where a question stands
         verb: str  # "clock"
@@ -429,6 +429,7 @@ if TYPE_CHECKING:
         unheard_items: list[Reminder]
         overdue: list[str]
         bad_lines: list[str]
+        lost: dict[str, str]  # for each month file that is empty or gone, what to tell the user
         unheard: list[str]
         next: str
 
