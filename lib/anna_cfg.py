@@ -376,6 +376,14 @@ if TYPE_CHECKING:
     # From the watch to anna-history: between these two epoch times, a section had a ⛔ or had none.
     Span = TypedDict("Span", {"section": str, "from": float, "to": float, "up": bool})
 
+    class HistoryRound(TypedDict):
+        """What `anna-history round` reads."""
+
+        ts: str
+        findings: list[Json]
+        faults: list[Fault]
+        spans: list[Span]
+
     class StreamEvent(TypedDict, total=False):
         """What a stream line says, as data. Its kind decides which other fields it has."""
 
