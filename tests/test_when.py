@@ -228,3 +228,19 @@ def test_a_zones_name_does_not_depend_on_which_date_is_installed(home, date):
     home.use_as("date", date)
     home.configure(anna={"timezone": "Europe/Berlin"})
     assert home.ok("anna-when", "2027-07-15 09:00 bst", at=THURSDAY) == "2027-07-15 10:00\n"
+
+
+@pytest.mark.parametrize(
+    ("time", "text"),
+    [
+        ("tomorrow 9am", "the bins"),
+        ("in 20 minutes", "please check the oven"),
+        ("6pm", "Tom rings"),
+        ("every mon and thu at 7pm", "choir"),
+        ("tomorrow at 5:30", "at the dentist"),
+        ("", "buy milk tomorrow"),
+    ],
+)
+def test_where_the_time_ends_and_the_text_begins(home, time, text):
+    words = f"{time} {text}".split()
+    assert home.ok("anna-when", "--split", "--", *words, at=THURSDAY) == f"{len(time.split())}\n"
