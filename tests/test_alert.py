@@ -60,7 +60,8 @@ def test_a_real_forced_command_allows_three_verbs_and_no_shell(home):
     finally:
         link.stop()
     listed = home.ok("anna-alert", "list", "--json")
-    assert "it's full; touch ran $(touch ran)" in listed and "beat:dump" in listed and "urgent" not in listed
+    assert "it's full; touch ran $(touch ran)" in listed and "beat:dump" in listed
+    assert '"urgent": true' not in listed
     assert list(home.base.rglob("ran")) == []
 
 
