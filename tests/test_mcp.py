@@ -37,9 +37,11 @@ def assert_answered(results):
 
 
 @pytest.mark.slow
-def test_the_official_client_calls_every_tool(home):
+@pytest.mark.parametrize(("opening", "revision"), [("initialize", "2025-11-25"), ("discover", "2026-07-28")])
+def test_the_official_client_calls_every_tool(home, opening, revision):
     client = [need("mcp-python"), ROOT / "tests/support/mcp_client.py", ROOT / "bin/anna-mcp"]
-    seen = json.loads(home.ok(*client, json.dumps([call[:2] for call in CALLS])))
+    seen = json.loads(home.ok(*client, json.dumps([call[:2] for call in CALLS]), opening))
+    assert seen["revision"] == revision
     assert sorted(seen["tools"]) == sorted(name for name, _, _ in CALLS)
     assert_answered(seen["results"])
 
@@ -98,6 +100,20 @@ def test_bad_messages_get_errors_and_the_server_goes_on(home):
 def test_only_a_revision_that_is_kept_is_offered(home, asked, offered):
     (answer,) = talk(home, {"id": 1, "method": "initialize", "params": {"protocolVersion": asked}})
     assert answer["result"]["protocolVersion"] == offered
+
+
+def test_a_request_of_the_current_revision_needs_no_handshake_and_an_unknown_one_is_refused(home):
+    def listing(revision):
+        meta = {"io.modelcontextprotocol/protocolVersion": revision}
+        return {"id": 1, "method": "tools/list", "params": {"_meta": meta}}
+
+    current, later, odd = talk(home, listing("2026-07-28"), listing("2030-01-01"), listing([]))
+    assert (current["result"]["resultType"], len(current["result"]["tools"])) == ("complete", len(CALLS))
+    assert later["error"]["code"] == odd["error"]["code"] == -32022
+    assert (later["error"]["data"]["requested"], later["error"]["data"]["supported"][0]) == (
+        "2030-01-01",
+        "2026-07-28",
+    )
 
 
 def test_a_ping_is_answered_during_a_slow_tool(home):
