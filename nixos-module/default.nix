@@ -50,6 +50,7 @@ let
     "telegram-${toString setting."bot.instance"}" = cfg.secrets.telegram;
     claude-oauth = cfg.secrets.claude;
     ntfy-url = cfg.secrets.ntfyUrl;
+    ntfy-inbound = cfg.secrets.ntfyInbound;
     inherit (cfg.secrets) ntfy restic;
   };
 

@@ -15,12 +15,20 @@ let
 
   toml = pkgs.formats.toml { };
 
+  readyMade =
+    check:
+    builtins.concatStringsSep "\n" (
+      map (name: "# needs: ${name}") check.needs
+      ++ lib.optional (check.every != null) "# every: ${check.every}"
+      ++ [ "exec ${cfg.package}/lib/checks/${check.kind} ${toString (map escapeShellArg check.args)}\n" ]
+    );
+
   scriptFile =
     script:
     if builtins.isString script then
       pkgs.writeText "anna-script" (lib.optionalString (!lib.hasPrefix "#!" script) "#!${pkgs.runtimeShell}\n" + script)
     else if script ? kind then
-      scriptFile "exec ${cfg.package}/lib/checks/${script.kind} ${toString (map escapeShellArg script.args)}\n"
+      scriptFile (readyMade script)
     else
       script;
   scripts = folder: lines (name: script: "install -m 555 ${scriptFile script} ${folder}/${escapeShellArg name}");
@@ -31,6 +39,7 @@ pkgs.runCommand "anna-files" { } ''
   echo ${escapeShellArg cfg.user} > user
   echo ${escapeShellArg (toString (builtins.attrNames units))} > units
   cp ${toml.generate "anna.toml" settings} anna.toml
+  ${lib.optionalString (cfg.fixes != { }) "cp ${toml.generate "fixes.toml" cfg.fixes} fixes.toml"}
   HOME=${escapeShellArg home} ANNA_CONFIG=$out/anna.toml ${cfg.package}/bin/anna-install --render $out
   ${scripts "checks" cfg.checks}
   ${scripts "senses" cfg.senses}

@@ -18,6 +18,18 @@ let
         example = [ "https://nas.lan" ];
         description = "Its arguments.";
       };
+      needs = mkOption {
+        type = types.listOf (types.strMatching "[A-Za-z0-9][A-Za-z0-9_-]*");
+        default = [ ];
+        example = [ "proxy" ];
+        description = "The checks that it depends on. When one of those fails, this one is told as its effect.";
+      };
+      every = mkOption {
+        type = types.nullOr (types.strMatching "[1-9][0-9]* ?(m|min|h|d)");
+        default = null;
+        example = "5min";
+        description = "How often it runs, in place of the default for its kind.";
+      };
     };
   };
 
@@ -96,11 +108,24 @@ in
       description = "Senses by name: a script's text, or a script file.";
     };
 
+    fixes = mkOption {
+      type = types.attrsOf (types.attrsOf toml.type);
+      default = { };
+      example.restart-tunnel = {
+        check = "vpn";
+        title = "restart the tunnel";
+        run = [ "systemctl" "restart" "wg-quick@wg0" ];
+        ssh = "router";
+      };
+      description = "The contents of fixes.toml: your own fixes, by name, which Anna may offer for a fault.";
+    };
+
     secrets = {
       telegram = secret "the bot's token" "anna-telegram";
       claude = secret "the token that `claude setup-token` prints" "anna-claude";
       ntfy = secret "a token that may publish to the ntfy topic" "anna-ntfy";
       ntfyUrl = secret "the ntfy topic's whole address, which is as good as a password" "anna-ntfy-url";
+      ntfyInbound = secret "the address of the ntfy topic that other machines report to" "anna-ntfy-inbound";
       restic = secret "the backup's password" "anna-restic";
     };
   };

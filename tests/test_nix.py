@@ -163,6 +163,8 @@ def test_the_nix_is_clean(home, nix, linter):
             'claudePackage = pkgs.claude-code // { version = "2.1.237"; };',
             "services.anna.claudePackage is Claude Code 2.1.237, and Anna needs",
         ),
+        ('checks.a = { kind = "url"; needs = [ "b\\nreboot" ]; };', "services.anna.checks.a.needs"),
+        ('checks.a = { kind = "url"; every = "often"; };', "services.anna.checks.a.every"),
         ("extraPackage = [ ];", "services.anna.extraPackage"),
     ],
 )
@@ -207,7 +209,7 @@ def test_every_option_is_described_with_an_example_and_documented(nix):
     keys = "builtins.mapAttrs (_: builtins.attrNames)"
     options = nix.value(f"let o = {nix.machine(ON)}.options.services.anna; in {keys} (o // o.secrets)")
     del options["secrets"]
-    assert len(options) == 13
+    assert len(options) == 15
     for name, declared in options.items():
         assert {"type", "description", "example"} <= set(declared), name
         assert f"{name}`" in (ROOT / "docs/nixos.md").read_text()
@@ -348,8 +350,24 @@ def test_the_module_takes_over_from_a_clone_and_keeps_its_config(home, nix):
     switch_to(system := nix.system(ON), home, home.base / "units")
     said = home.ok(Path(system["users"]["users"][LOGIN]["packages"][0], "bin/anna-install"))
     assert "Left your own ~/.config/anna/anna.toml" in said
+    assert "services.anna are not in use" in home.stream()[-1]["text"]
     assert home.config_file.read_text() == config
     assert not [*home.path.glob("bin/*"), *home.path.glob(".config/systemd/user/*")]
+
+
+def test_a_declared_check_has_its_needs_and_its_pace_and_the_fixes_are_linked(home, nix):
+    fix = {"check": "wiki", "title": "restart the wiki", "run": ["systemctl", "restart", "wiki"]}
+    module = f"""{ON} services.anna.fixes.wiki = builtins.fromJSON ''{json.dumps(fix)}'';
+        services.anna.checks.proxy = "echo OK proxy: up";
+        services.anna.checks.wiki =
+          {{ kind = "url"; args = [ "http://127.0.0.1:9/" ]; needs = [ "proxy" ]; every = "5min"; }};"""
+    switch_to(system := nix.system(module), home, home.base / "units")
+    anna = Path(system["users"]["users"][LOGIN]["packages"][0], "bin/anna")
+    home.ok(anna, "install")
+    assert tomllib.loads(home.config_file.with_name("fixes.toml").read_text()) == {"wiki": fix}
+    plan = map(json.loads, home.ok(anna, "checks", "--plan").splitlines())
+    (wiki,) = (check for check in plan if check["name"] == "wiki")
+    assert (wiki["kind"], wiki["needs"], wiki["every"]) == ("url", ["proxy"], 300)
 
 
 def test_another_users_manager_starts_nothing(home, nix, systemd):

@@ -46,6 +46,7 @@ let
       (builtins.isPath value || builtins.isString value || types.package.check value)
       && lib.hasPrefix "/" (toString value)
     );
+    strMatching = pattern: single (value: builtins.isString value && builtins.match pattern value != null);
     enum = values: single (value: builtins.elem value values);
     nullOr = types.either (single (value: value == null));
     oneOf = builtins.foldl' types.either (single (_: false));
