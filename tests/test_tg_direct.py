@@ -166,10 +166,12 @@ def test_a_code_pairs_one_sender_until_they_are_removed(home, telegram):
     assert (home.state / "telegram-ops.chat").read_text() == f"{SAM}\n"
     assert home.files_holding(code) == []
 
-    home.ok("anna-tg-pair", "--remove", SAM)
+    assert "alerts will wait" in home.ok("anna-tg-pair", "--remove", SAM)
+    home.ok("anna-notify", "The pool is degraded")
     telegram.receive(code)
     telegram.receive("/due")
-    settle(home, telegram)
+    wait_for(lambda: not telegram.updates)
+    assert not list(home.state.glob("telegram-ops/waiting/*"))
     assert [sent["chat_id"] for sent in telegram.sent] == [str(SAM)] * 2
 
 
@@ -245,7 +247,7 @@ def test_an_update_that_cannot_be_read_is_told_and_holds_up_no_other(home, teleg
     telegram.receive("/due")
     start(home)
     settle(home, telegram)
-    assert ["cannot be read" in text for text in telegram.texts] == [True, False]
+    assert ["cannot read" in text for text in telegram.texts] == [True, False]
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import itertools
 import json
 import time
 from collections import defaultdict
+from email import message_from_bytes
 from urllib.parse import parse_qsl, urlsplit
 
 from support.server import Server
@@ -24,6 +25,19 @@ def buttons_of(message):
     """The data of each of a message's buttons, by its label."""
     rows = message.get("reply_markup", {}).get("inline_keyboard", [])
     return {button["text"]: button["callback_data"] for row in rows for button in row}
+
+
+def parameters_of(form, body, query):
+    """A request's parameters. An uploaded file is its name and its bytes."""
+    if "json" in form:
+        return json.loads(body)
+    if "multipart" not in form:
+        return dict(parse_qsl(body.decode() or query))
+    parameters = {}
+    for part in message_from_bytes(f"Content-Type: {form}\r\n\r\n".encode() + body).get_payload():
+        name, content = part.get_param("name", header="Content-Disposition"), part.get_payload(decode=True)
+        parameters[name] = (part.get_filename(), content) if part.get_filename() else content.decode()
+    return parameters
 
 
 class Telegram(Server):
@@ -63,6 +77,13 @@ class Telegram(Server):
         message |= {"chat": person | {"type": "private"}} | ({"text": text} if text else {}) | fields
         self.updates.append({"update_id": number, "message": message})
 
+    def edit(self, text=None, **fields):
+        """Someone changes a message that they sent before."""
+        number, person = next(self.ids), {"id": CHAT, "first_name": "Sam"}
+        message = {"message_id": 1, "date": 1, "edit_date": int(time.time()), "from": person}
+        message |= {"chat": person | {"type": "private"}} | ({"text": text} if text else {}) | fields
+        self.updates.append({"update_id": number, "edited_message": message})
+
     def showing(self, text):
         """The newest of the bot's messages that holds this text."""
         return [message for message in self.shown if text in message["text"]][-1]
@@ -79,8 +100,7 @@ class Telegram(Server):
     def answer(self, path, headers, body):
         url = urlsplit(path)
         method = url.path.rpartition("/")[2]
-        is_json = "json" in headers.get("Content-Type", "")
-        parameters = json.loads(body) if is_json else dict(parse_qsl(body.decode() or url.query))
+        parameters = parameters_of(headers.get("Content-Type", ""), body, url.query)
         self.calls.append((method, parameters))
         fault = self.outage or (self.faults[method].pop(0) if self.faults[method] else None)
         if f"/bot{TOKEN}/" not in path:
@@ -134,7 +154,7 @@ class Telegram(Server):
 
     def poll(self, offset, seconds):
         for update in list(self.updates):
-            is_unwanted = "callback_query" in update and "callback_query" not in self.allowed_updates
+            is_unwanted = not update.keys() & set(self.allowed_updates)
             if update["update_id"] < offset or is_unwanted:
                 self.updates.remove(update)
         deadline = time.monotonic() + seconds
