@@ -15,12 +15,13 @@ let
 
   toml = pkgs.formats.toml { };
 
+  # In the form that anna-add-check writes, by which Anna knows its kind.
   readyMade =
     check:
     builtins.concatStringsSep "\n" (
       map (name: "# needs: ${name}") check.needs
       ++ lib.optional (check.every != null) "# every: ${check.every}"
-      ++ [ "exec ${cfg.package}/lib/checks/${check.kind} ${toString (map escapeShellArg check.args)}\n" ]
+      ++ [ ''exec "''${ANNA_CHECKS:-${cfg.package}/lib/checks}/${check.kind}" ${toString (map escapeShellArg check.args)}'' ]
     );
 
   scriptFile =
