@@ -8,10 +8,11 @@ from itertools import pairwise
 from statistics import median
 
 from benchmarks.tools import furnished_home, show
+from support.machine import StandIn
 from support.sshd import HOST, Sshd
 
 FEW, MANY = 20, 200
-SERIES_EACH = 20
+SERIES_EACH, PACKAGES = 20, 600
 HOUR, DAY = 3600, 86400
 YEARS = 10
 
@@ -19,9 +20,10 @@ YEARS = 10
 @contextmanager
 def lab(count):
     with furnished_home() as home, furnished_home() as machine, ExitStack() as stack:
-        # The probe also looks in /usr/sbin, and must not ask this machine's own disks.
-        for program in "smartctl", "zpool":
-            machine.executable(machine.programs / program, "")
+        box = StandIn(machine)
+        box.serve()
+        box.mount("/srv", 60)
+        box.prints("dpkg-query", "\n".join(f"package-{number} 1.0 installed" for number in range(PACKAGES)))
         link = Sshd(home, machine, remote=False, options="")
         link.start()
         stack.callback(link.stop)

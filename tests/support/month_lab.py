@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from support.gate import DESTROY, ENGINE, block
 from support.home import wait_for
+from support.machine import StandIn
 from support.sshd import HOST, Sshd
 from support.telegram import buttons_of
 
@@ -21,12 +22,12 @@ class Fault:
 
 class Lab:
     def __init__(self, month, machine):
-        self.month, self.home, self.telegram, self.machine = month, month.home, month.telegram, machine
+        self.month, self.home, self.telegram = month, month.home, month.telegram
         self.faults, self.approved = [], []
         self.used, self.is_filling = 30, True
-        # The probe also looks in /usr/sbin, and no test may ask this machine's own disks.
-        for program in "smartctl", "zpool", "systemctl", "dpkg-query":
-            machine.executable(machine.programs / program, "")
+        self.box = StandIn(machine)
+        self.box.serve()
+        self.set_failed_units("")
         self.link = Sshd(self.home, machine, remote=False)
 
     def __enter__(self):
@@ -38,22 +39,18 @@ class Lab:
 
     def add_check(self):
         self.set_disk(self.used)
-        real = ["memory", "load", "temperature", "updates", "reboot", "disks"]
-        self.month.ok("anna-add-check", "machine", "nas", "--ssh", HOST, "--ignore", *real)
+        self.month.ok("anna-add-check", "machine", "nas", "--ssh", HOST)
 
     def set_disk(self, percent):
         self.used = percent
-        rows = "echo Filesystem; echo /dev/vda 100 $used $((100 - used)) $used% /"
-        self.machine.executable(
-            self.machine.programs / "df", f'case "$*" in *i*) used=1 ;; *) used={percent} ;; esac; {rows}'
-        )
+        self.box.mount("/", percent, source="/dev/vda")
 
     def fill_a_little(self):
         if self.is_filling:
             self.set_disk(self.used + FILLS_A_DAY)
 
     def set_failed_units(self, row):
-        self.machine.executable(self.machine.programs / "systemctl", f"[ $1 != list-units ] || echo {row}")
+        self.box.answers("systemctl", list_units=f"echo {row}")
 
     def rounds(self, count):
         for _ in range(count):
