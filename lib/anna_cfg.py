@@ -320,6 +320,12 @@ if TYPE_CHECKING:
         every: int  # seconds
         glance: bool  # whether its host can be looked at without a login
 
+    class ListedCheck(Check):
+        """A line of `anna-lab list --json`."""
+
+        mark: str  # the worst at the latest look, or "?" if there has been none lately
+        uptime: float | None
+
     class Look(TypedDict):
         """A line of `anna-checks --looks`: a section's findings, or whether its host answered a glance."""
 
@@ -1601,7 +1607,7 @@ class CheckFile:
     # The words must mean the same without a shell, so none may hold a variable, a pattern or a ~.
     _CALL = (
         r"(?P<head>#![^\r\n]*\n(?:#.*\n|\n)*)"
-        r'exec (?:"\$\{ANNA_CHECKS[^}]*\}|/nix/store/\S+/lib/checks)/(?P<kind>[a-z-]+)"?'
+        r'exec "\$\{ANNA_CHECKS[^}]*\}/(?P<kind>[a-z-]+)"'
         r"""(?P<words>(?: (?:[\w@%+=:,./ -]|'[^']*'|"[^"$`\\]*"|\\')*)?)\n*"""
     )
 
