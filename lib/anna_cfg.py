@@ -2087,24 +2087,51 @@ class Eraser:
     """Replaces one text with [REDACTED] in a store, and counts. Each store's writer gets one from main()."""
 
     TEXT_MIN = 4
-    CUT_MIN, CUT_MAX = 8, 200  # how much of the text must be left before a "…" for that to count as a copy
+    CUT_MIN, CUT_MAX = 8, 1000  # how much of the text may stand before a "…" for that to count as a copy
+    AROUND_A_SECRET_MIN = 16  # fewer characters beside a [REDACTED] are only a label, which other texts share
+    ELLIPSIS = r"(?:…|\\{1,8}u2026)"
+    GAP = r"(?:(?<=\n)>|[\s\x00-\x1f\x7f+]|\\{1,8}(?:[nrt ]|u00[01][0-9a-f])|%20|%0[9AD]|\xc2\xa0)+"
 
     def __init__(self, text: str, dry_run: bool = False) -> None:
         self.text = text
         self.dry_run = dry_run
         self.count = 0
-        spellings = {text, " ".join(text.split())}
-        for plain in list(spellings):
-            in_json = json.dumps(plain, ensure_ascii=False)[1:-1]
-            spellings.add(in_json)
-            spellings.add(json.dumps(plain)[1:-1])
-            spellings.add(in_json.replace("@", r"\u0040"))
-            spellings.add(in_json.replace("@", r"\u0040").replace("<", r"\u003c"))
-            spellings.add(plain.replace("&", "&amp;").replace("<", "&lt;").replace("@", "&#64;"))
-        line = " ".join(text.split())
-        spellings.update(f"{line[:end]}…" for end in range(self.CUT_MIN, min(len(line), self.CUT_MAX)))
-        self.spellings = sorted(spellings, key=len, reverse=True)
-        self.pattern = re.compile("|".join(map(re.escape, self.spellings)))
+        from unicodedata import normalize
+
+        forms = [text, text.lower(), normalize("NFC", text), normalize("NFD", text)]
+        if len((redacted := redact(text)).replace(REDACTED, "")) >= self.AROUND_A_SECRET_MIN:
+            forms.append(redacted)
+        # anna-forget also uses it on bytes, so it is one line, and no class holds more than ASCII.
+        self.pattern = re.compile("|".join(map(self._whole_or_cut, dict.fromkeys(forms))))
+
+    def _whole_or_cut(self, text: str) -> str:
+        pieces = [self._spellings(piece) for piece in re.findall(r"(?s)[\s\x00-\x1f\x7f]+|\\+|.", text)]
+        start, rest = pieces[: self.CUT_MIN], "".join(pieces[self.CUT_MAX :])
+        cuttable = [*pieces[self.CUT_MIN : self.CUT_MAX], rest]
+        ends = "".join(f"(?:{piece}|(?={self.ELLIPSIS}))" for piece in cuttable)
+        return f"{''.join(start)}{ends}{self.ELLIPSIS}?"
+
+    def _spellings(self, piece: str) -> str:
+        """A character or a gap as it stands in JSON at any depth, in markup, in a URL or in a command."""
+        from html.entities import codepoint2name
+
+        code = ord(piece[0])
+        if piece.isascii() and piece.isalnum():
+            return piece
+        if piece[0].isspace() or code < 0x20 or code == 0x7F:
+            return self.GAP
+        if piece[0] == "\\":
+            return rf"(?:\\{{{len(piece)},{8 * len(piece)}}}|(?:%5[Cc])+)"
+        units = re.findall("....", piece.encode("utf-16-be", "surrogatepass").hex())
+        escapes = [
+            "".join(rf"\\{{1,8}}u{unit}" for unit in units),
+            "".join(f"%{byte:02x}" for byte in piece.encode(errors="replace")),
+            f"&(?:#{code}|#x{code:x}|{codepoint2name.get(code, f'#{code}')});",
+        ]
+        if piece == "'":
+            escapes += [r"""'\\{0,7}"'\\{0,7}"'""", r"'\\{1,8}''"]
+        backslashes = r"\\{0,7}" if piece in "\"'/$`" else ""
+        return f"(?:(?i:{'|'.join(escapes)})|{backslashes}{re.escape(piece)})"
 
     def erase(self, text: str) -> str:
         """The text without it. In a dry run, the caller must not store the result."""
