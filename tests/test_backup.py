@@ -202,3 +202,30 @@ def test_a_record_that_is_gone_or_a_crash_fails_the_backup(home, repository):
     home.executable(home.programs / "restic", "echo '[7]'")
     home.start("anna-backup", "run").communicate()
     assert "not subscriptable" in result(home)["last_error"]
+
+
+@pytest.mark.slow
+def test_what_links_lead_to_is_restored_and_what_is_not_kept_is_said_beforehand(home, repository):
+    home.configure(anna={"user": "Sam"}, notify={"command": [f"{home.path}/send"]})
+    home.executable("send", "true")
+    home.write(home.secrets / "ntfy", "a token")
+    home.write(home.record / "hosts/nas.md", "Four disks")
+    for link in home.config_file, home.secrets / "ntfy", home.record / "hosts":
+        link.symlink_to(link.rename(home.base / link.name))
+    (home.record / "photos").symlink_to(home.programs)
+    for verb in "run", "verify":
+        said = home.ok("anna-backup", verb)
+        lacking = [line.split()[5] for line in said.splitlines() if line.startswith("⚠ A restore will lack")]
+        assert lacking == [f"{home.programs},", f"{home.path}/send,"]
+
+    shutil.rmtree(home.path)
+    shutil.rmtree(home.base / "hosts")
+    (home.base / "anna.toml").unlink()
+    home.path = home.base / "new home"
+    home.env["HOME"] = str(home.path)
+    flags = ["--repository", repository, "--password-file", home.write("password", PASSWORD)]
+    said = home.ok("anna-backup", "restore", "--to", home.path, *flags)
+    assert "anna.toml was a link" in said and "anna.toml names the old home" in said
+    assert home.ok("anna-config", "anna.user") == "Sam\n"
+    assert (home.path / "anna-record/hosts/nas.md").read_text() == "Four disks"
+    assert (home.path / ".config/anna/secrets/ntfy").readlink() == home.base / "ntfy"

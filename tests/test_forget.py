@@ -1,15 +1,21 @@
 """anna-forget: a text that came in by every way is gone from the whole home, and all still works."""
 
+import html
 import json
+import random
+import shlex
 import signal
+import string
+import unicodedata
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote, quote_plus
 
 import pytest
 
 from support.bot import SAM, exchange, settle
 from support.brain import Brain
 from support.checks import disk_at, finding, write_check
-from support.home import wait_for
+from support.home import ROOT, wait_for
 from support.journal import settle as settle_journal
 from support.model import bash, tool
 
@@ -167,3 +173,63 @@ def test_after_a_rewrite_the_remote_is_left_alone_until_the_user_has_force_pushe
     home.git("push", "--force", "origin", "HEAD:main")
     home.ok("anna-record", "pull")
     assert json.loads(home.ok("anna-record", "status"))["faults"] == []
+
+
+def in_json(text):
+    return json.dumps(text)[1:-1]
+
+
+SPELLINGS = [
+    in_json,
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1].replace("@", r"\u0040").replace("<", r"\u003c"),
+    lambda text: " ".join(text.split()),
+]
+FIRST_SPELLINGS = [
+    str,
+    str.lower,
+    html.escape,
+    quote,
+    quote_plus,
+    lambda text: shlex.quote(text)[1:-1],
+    lambda text: text.replace("&", "&amp;").replace("<", "&lt;").replace("@", "&#64;"),
+    lambda text: text.replace("\n", "\n  "),
+    lambda text: unicodedata.normalize("NFD", text),
+    lambda text: f"{text[:-3]}…",
+]
+
+
+def test_any_text_is_found_in_any_spelling_that_a_store_gives_it(home):
+    chance, cases = random.Random(1), []
+    signs = string.punctuation + "aB3é😀 \n"
+    for _ in range(150):
+        text = f"Qz7 {''.join(chance.choices(signs, k=12))}a w9x"
+        stored = chance.choice(FIRST_SPELLINGS)(text)
+        for spell in chance.choices(SPELLINGS, k=chance.randint(0, 2)):
+            stored = spell(stored)
+        cases.append((text, f"kept {stored} kept"))
+    cases.append(("the locker by the lift, pin: 4711", "kept the locker by the lift, pin: [REDACTED] kept"))
+    cases.append(("x7 " * 300 + "end", f"kept {'x7 ' * 190}… kept"))
+    code = "import anna_cfg, json, sys; print(json.dumps([anna_cfg.Eraser(text).erase(stored) "
+    code += "for text, stored in json.load(sys.stdin)]))"
+    erased = json.loads(home.ok("python3", "-c", code, stdin=json.dumps(cases), cwd=ROOT / "lib"))
+    assert [case for case, left in zip(cases, erased, strict=True) if left != "kept [REDACTED] kept"] == []
+
+
+@pytest.mark.slow
+def test_what_a_killed_backup_or_writer_left_is_gone_too(home):
+    text = 'it\'s "mår@malade" <heron>'
+    home.ok("anna-record", "init")
+    home.write(home.record / "hosts/shed.md", f"unlock {shlex.quote(text)}\n")
+    home.ok("anna-record", "commit", "hosts/shed.md")
+    home.configure(backup={"repository": "~/backups"})
+    home.write(home.secrets / "restic", "x")
+    home.write(".claude/settings.json", "{}")
+    home.executable(home.programs / "restic", '[ "$1" != backup ] || kill -KILL $PPID; echo []')
+    home.run("anna-backup", "run")
+    assert any(".cache" in file.parts for file in home.files_holding("malade"))
+    home.write(home.state / ".window-77", text)
+    home.write(home.state / "brain.json", json.dumps({"stage": "ended", "error": f"it said {text}"}))
+    old = home.write(".claude.before-restore/history.jsonl", json.dumps({"display": text}))
+    assert f"also in {old}" in forget(home, "--history", text=text)
+    assert home.files_holding("malade") == [old] and "malade" not in git_objects(home)
+    assert json.loads((home.state / "brain.json").read_text())["error"] == "it said [REDACTED]"
