@@ -8,7 +8,7 @@ import re
 import pytest
 
 from support.brain import Brain
-from support.checks import disk_at
+from support.checks import disk_at, json_lines, section
 from support.codex import Codex, trust_hooks
 from support.home import Home, need, script, wait_for
 from support.sshd import Sshd
@@ -316,3 +316,23 @@ def test_a_home_without_approvals_is_advised_to_ask_for_them(home):
     home.ok("anna-install")
     home.config_file.with_name("gate.toml").unlink()
     assert 'approve = "destroy"' in named(doctor(home), "gate", "⚠", "destroys data")["fix"]
+
+
+def test_a_forced_command_that_names_the_old_home(home):
+    keys = [
+        'restrict,command="/home/old/bin/anna-alert serve" ssh-ed25519 AAAA nas',
+        f'command="{script("anna-alert")} serve --urgent" ssh-ed25519 AAAA ups',
+        '# command="/gone/anna-uplink serve" ssh-ed25519 AAAA laptop',
+    ]
+    home.write(".ssh/authorized_keys", "\r\n".join(keys))
+    (fault,) = [line for line in section(home, "anna") if "authorized_keys" in line]
+    assert fault.startswith("⛔") and "/home/old/bin/anna-alert, which is not there" in fault
+
+
+def test_each_secret_is_expected_again_and_an_empty_one_is_a_fault(home):
+    home.write(home.secrets / "claude-oauth", "token")
+    home.write(home.secrets / "ntfy-inbound", "\n")
+    found = [one for one in json_lines(home.ok("anna-checks", "--json", "anna")) if one.get("lasting")]
+    assert {one["id"]: one["mark"] for one in found} == {"file:claude-oauth": "OK", "file:ntfy-inbound": "⛔"}
+    assert "REDACTED" not in str(found)
+    named(doctor(home), "secrets", "⛔", "is empty")
