@@ -28,7 +28,8 @@ def test_the_plan_says_what_each_check_is_and_needs(home):
     ready_made(home, "pool", "zfs", "tank --ssh=dock")
     ready_made(home, "edited", "url", '"$ADDRESS"')
     home.executable(
-        home.record / "checks/nix", "exec /nix/store/abc-anna/lib/checks/cert --days 9 'dock' 993"
+        home.record / "checks/nix",
+        "exec \"${ANNA_CHECKS:-/nix/store/a/lib/checks}/cert\" --days 9 'dock' 993",
     )
     home.write(
         home.record / "checks/my own", "\ufeff#!/bin/sh\r\n\r\n#Needs: WIKI pool\r\n# Every : 1H\r\n", 0o700

@@ -57,6 +57,8 @@ def test_host_by_the_exit_statuses_of_ping(home, bare):
     for status, line in (0, "OK 127.0.0.1 answers"), (1, "⛔ 127.0.0.1 does not answer: no reply to ping"):
         home.executable(home.programs / "ping", f"exit {status}")
         assert check(home, "host", "127.0.0.1") == [line]
+    home.executable(home.programs / "ping", "echo 'ping: connect: Network is unreachable' >&2; exit 2")
+    assert check(home, "host", "127.0.0.1") == ["⛔ 127.0.0.1 does not answer: Network is unreachable"]
     home.executable(home.programs / "ping", "echo 'ping: socket: Operation not permitted' >&2; exit 2")
     assert "not permitted" in cannot(home, "host", "127.0.0.1")
 
