@@ -123,3 +123,17 @@ def test_a_tick_killed_while_it_closes_many_late_pings_repeats_none(home, telegr
 def test_a_new_time_that_reads_two_ways_does_not_move_a_series(home, month):
     home.write(month, f"{DAILY}\n")
     assert "05:30 or 17:30" in home.refused("anna-clock", "edit", "a3f2", "--when", "5:30")
+
+
+@pytest.mark.parametrize("marker", ['{"at": "2026-11-05T09:30:00+00:00"}', "{}"])
+def test_a_run_that_was_due_before_a_restore_is_not_started_unasked(home, telegram, month, marker):
+    home.write(month, DAILY.replace("ping", "run") + "\n- [ ] 2026-11-05 08:00 run #0001 Prune\n")
+    home.write(home.state / "restored.json", marker)
+    tick(home, "11-05 10:00")
+    assert ["may have run already" in text for text in telegram.texts] == [True, True]
+    assert "started" not in month.read_text() and not (home.state / "restored.json").exists()
+    home.ok("anna-clock", "snooze", "0001", "+5min", at="2026-11-05 10:01")
+    assert [line[:22] for line in home.ok("anna-clock", "list").splitlines()] == [
+        "#0001 2026-11-05 10:06",
+        "#a3f2 2026-11-06 09:00",
+    ]
