@@ -60,6 +60,18 @@ def test_the_answer_after_a_matching_message_is_found_although_sessions_interlea
     assert texts(home, "failed drive") == ["Which drive failed?", "The one in bay 3"]
 
 
+def test_a_hit_that_makes_no_sense_alone_comes_with_its_neighbour(home):
+    say(home, "What did the ThinkCentre cost?", "135 quid, with postage", session="asked")
+    say(home, "The new switch came", "It is far louder than the old one in the cupboard", session="leans")
+    say(home, "Good morning", "The scrub of the pool finished without any errors today", session="whole")
+    line = home.ok("anna-recall", "--max", "1", "postage")
+    assert line.endswith("Anna: 135 quid, with postage (before it, Sam: What did the ThinkCentre cost?)\n")
+    assert hits(home, "--max", "1", "louder")[0]["before"] == "Sam: The new switch came"
+    assert "before" not in hits(home, "--max", "1", "scrub")[0]
+    assert ["after" in hit or "before" in hit for hit in hits(home, "thinkcentre")] == [False, False]
+    assert "135 quid" in home.ok("anna-recall", "--max", "1", "thinkcentre")
+
+
 def test_who_and_when_order_the_hits(home):
     say(home, "The router is loud", session="old", day="2026-08-10")
     say(home, "The router is warm", session="new", day="2026-10-28")
