@@ -134,6 +134,15 @@ def test_capture_reads_from_where_it_left_off_unless_the_file_shrank(home, sessi
     assert texts(home) == ["first", "second", "third"]
 
 
+def test_the_next_session_captures_what_a_killed_one_left(home):
+    killed = Session(home, ANNA_PROJECT="garden")
+    killed.write(user("Where is the key?"))
+    killed.fire("UserPromptSubmit")
+    killed.write(assistant("Under the blue pot."))
+    Session(home, "session-2").fire("SessionStart")
+    assert [(one["text"], one["project"]) for one in journal(home)][1:] == [("Under the blue pot.", "garden")]
+
+
 def test_a_reply_that_the_transcript_lacks_is_caught_and_not_stored_again(home, session):
     reply = f"It is {SECRET}.\n"
     session.write(user("one"))

@@ -33,7 +33,7 @@ def status(home):
 
 
 def prompts(home):
-    return [line["text"].removeprefix("you: ") for line in home.stream() if line["text"].startswith("you: ")]
+    return [line["text"] for line in home.stream() if line["text"].startswith(("you: ", "script: "))]
 
 
 @pytest.mark.slow
@@ -89,7 +89,11 @@ def test_the_brain_lives_a_day(home, model, telegram, screen):
     assert "wrapped up and closed" in home.ok("anna-day", "close", at=later(hours=1))
     assert model.requests[-1]["model"] == "claude-changed-model"
     assert model.saw("just compacted")
-    assert prompts(home) == ["The gutter leaks", "/anna-handoffs", "/anna-wrapup overnight"]
+    assert prompts(home) == [
+        "you: The gutter leaks",
+        "script: /anna-handoffs",
+        "script: /anna-wrapup overnight",
+    ]
     assert "feed the cat" in telegram.texts[-1]
     assert status(home) == {"brain": "stopped", "screen": "anna", "paused": True}
     assert not (home.state / "brain-stop").exists()
@@ -216,7 +220,13 @@ def test_nothing_is_typed_into_a_busy_brain_or_onto_a_draft(home, model, telegra
     # The wrap-up is typed just as it was written. Its turn fails, which is told, and the draft is kept.
     model.script["WRAP"] = [400]
     assert "its wrap-up got no reply" in home.ok("anna-day", "close", at=later(hours=1))
-    assert prompts(home) == ["SLOW", "/anna-handoffs", wrap, "Wait", wrap]
+    assert prompts(home) == [
+        "you: SLOW",
+        "script: /anna-handoffs",
+        f"script: {wrap}",
+        "you: Wait",
+        f"script: {wrap}",
+    ]
     assert "got no reply" in telegram.texts[-1]
     assert "you: SLOW" in "".join(file.read_text() for file in home.state.glob("drafts/*.md"))
 

@@ -88,7 +88,7 @@ def test_only_what_a_person_wrote_counts_as_the_user(home):
     assert [(event.get("speaker", event["kind"]), event["text"]) for event in found] == [
         ("user", "typed meanwhile"),
         ("user", "with a picture"),
-        ("user", "/anna-wrapup overnight"),
+        ("script", "/anna-wrapup overnight"),
         ("user", "a < b &amp; @c"),
         ("relay", "from the bot"),
         ("assistant", "over chat"),
@@ -123,6 +123,23 @@ def test_the_output_of_a_secret_command_is_withheld_however_it_is_run(home):
     records = [each for command in secret + plain for each in tool_use("Bash", "plum", command=command)]
     shown = [event["text"] for event in events(home, *records) if event["kind"] == "result"]
     assert shown == ["[output withheld]"] * len(secret) + ["plum"] * len(plain)
+
+
+def test_the_output_of_a_script_that_calls_a_secret_command_is_withheld(home):
+    home.executable("tools/nas-login.sh", "bw get password nas")
+    home.executable(home.programs / "router-key", "exec gopass show router")
+    home.executable("tools/tidy.sh", "# one pass is enough\necho done")
+    commands = [
+        "~/tools/nas-login.sh | head -1",
+        "sudo router-key",
+        "sh tools/nas-login.sh",
+        "~/tools/tidy.sh",
+    ]
+    records = [each for command in commands for each in tool_use("Bash", "plum", command=command)]
+    found = events(home, *(record | {"cwd": str(home.path)} for record in records))
+    assert [event["text"] for event in found if event["kind"] == "result"] == ["[output withheld]"] * 3 + [
+        "plum"
+    ]
 
 
 def test_it_is_withheld_when_typed_by_the_user_or_read_back_from_the_background(home):
