@@ -1,6 +1,7 @@
 """The watch's promise: whatever breaks, within 90 minutes the user is told or the dead-man's pings stop.
 
 A home is lived in, and each file that it then has is damaged in each way. So a new store joins by itself.
+The config, the secrets and the record are emptied or removed instead, and then brought back.
 """
 
 import json
@@ -16,6 +17,7 @@ from support.checks import DeadMan, disk_at, finding, section, write_check
 from support.disk import SmallDisk
 from support.gate import DESTROY, RESTART, answer, block, refusal
 from support.home import ROOT
+from support.ntfy import Ntfy
 from support.telegram import refusal as telegram_says
 
 pytestmark = pytest.mark.slow
@@ -181,6 +183,46 @@ def test_each_file_of_a_lived_in_home_damaged_alone(lab, damage):
         home.close()
         shutil.rmtree(home.path)
         subprocess.run(["cp", "-a", home.base / "lived", home.path], check=True)
+
+
+LOSSES = {"emptied": lambda file: file.write_bytes(b""), "removed": lambda file: file.unlink()}
+
+
+def files_that_people_keep(home, place):
+    if place == "config":
+        return [home.config_file]
+    if place == "secrets":
+        return sorted(home.secrets.iterdir())
+    return [home.record / name for name in home.git("ls-files").splitlines()]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("place", ["config", "secrets", "record"])
+def test_each_file_lost_and_brought_back_costs_no_reminder_and_no_alert(lab, place, loss):
+    home, faults = lab.home, []
+    home.ok("anna-record", "commit", "checks")
+    with Ntfy(home) as ntfy:
+        home.write(home.secrets / "ntfy-url", ntfy.address)
+        files = files_that_people_keep(home, place)
+        assert place != "record" or {"clock", "checks", "memory"} <= {file.parent.name for file in files}
+        for number, file in enumerate(files):
+            print(file)  # the last is the one that failed
+            minute, reminder, alert = 70 + 10 * number, f"Reminder {number}.", f"pump {number} has stopped"
+            due = START + timedelta(minutes=minute)
+            home.ok("anna-clock", "add", f"{due:%F %R}", "--ping", reminder)
+            faults.append(finding("⛔", alert, id=f"pump-{number}", state=f"trouble {number}"))
+            write_check(home, "pool", *faults)
+            content, mode, before = file.read_bytes(), file.stat().st_mode, len(lab.telegram.texts)
+            LOSSES[loss](file)
+            pinged = lab.run_timers(minute + 1)
+            told = "\n".join(lab.telegram.texts[before:] + ntfy.texts)
+            assert not pinged or file.name in told or file.parent.name == "checks", told
+            home.write(file, content, mode)
+            lab.run_timers(minute + 3)
+            assert lab.run_timers(minute + 5), "she must be alive again"
+            for texts in lab.telegram.texts, ntfy.texts:
+                counts = [sum(words in text for text in texts) for words in (reminder, alert)]
+                assert counts == [1, 1], texts
 
 
 @pytest.mark.parametrize("place", ["state", "record", "path"])
