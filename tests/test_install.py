@@ -314,7 +314,7 @@ def test_units_come_and_go_with_the_config_and_stay_as_left_across_a_reboot(home
 
     home.configure(relay={"enabled": True})
     said = turn_on(home)
-    assert "Off, for want of claude: anna-evening" in said
+    assert "off, because claude is not installed: anna-evening" in said
     assert ("enable-linger" in said) != Path("/var/lib/systemd/linger", LOGIN).exists()
     first = daemon()
     turn_on(home)

@@ -148,6 +148,18 @@ def test_alerts_leave_with_the_person_who_is_removed(home, telegram):
 # Commands
 
 
+def test_remind_sets_a_ping_and_guesses_no_time(home, telegram):
+    home.now = "2026-11-05 09:00"
+    home.start("anna-tg-direct")
+    assert "2026-11-06 18:00" in exchange(telegram, "/remind me tomorrow at 6pm to call Mum")
+    exchange(telegram, "/remind every tuesday 7pm --bins")
+    assert "05:30 or 17:30" in exchange(telegram, "/remind tomorrow at 5:30 call Dad")
+    assert exchange(telegram, "/remind buy some milk").startswith("⚠")
+    listed = [json.loads(line) for line in home.ok("anna-clock", "list", "--json").splitlines()]
+    assert [(item["kind"], item["text"]) for item in listed] == [("ping", "call Mum"), ("ping", "--bins")]
+    assert runs(home) == []
+
+
 def test_page_sends_the_status_page_or_says_why_not(home, telegram, nas, bot):
     telegram.faults["sendDocument"] = [502]
     assert exchange(telegram, "/page").startswith("⚠ Telegram answered 502")

@@ -101,7 +101,7 @@ def test_the_plugins_code_is_approved_at_the_terminal(home, channels):
         "pending": {"a4f91c": request(5), "0ddba1": request(-5)},
     }
     file = home.write(home.state / "telegram-ops/access.json", json.dumps(access))
-    assert "not waiting" in home.refused("anna-tg-pair", "0ddba1")
+    assert "has expired" in home.refused("anna-tg-pair", "0ddba1")
     assert "may not" in home.refused("anna-tg-pair", "a4f91c", env={"ANNA_ROLE": "bot"})
     assert home.ok("anna-tg-pair", "A4F91C") == f"paired {SAM}\n"
     del access["pending"]["a4f91c"]

@@ -390,7 +390,7 @@ def test_a_spent_budget_or_a_lapsed_plan_is_an_outage_whose_fix_is_named_once(
     start(home)
     assert fix in exchange(telegram, "one")
     second = exchange(telegram, "two")
-    assert "I keep your message" in second and fix not in second
+    assert "I will answer when it is back" in second and fix not in second
     model.outage = None
     telegram.receive("three")
     settle(home, telegram)
