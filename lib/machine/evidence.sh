@@ -19,9 +19,9 @@ have() { command -v "$1" >/dev/null 2>&1; }
 part() {
   printf '\n%s %s\n' "$mark" "$1"
   if have timeout; then
-    timeout -s KILL $seconds sh -c "$2" 2>&1
+    timeout -s KILL $seconds sh -c "exec 2>&1; $2"
   else
-    sh -c "$2" 2>&1 &
+    sh -c "exec 2>&1; $2" &
     job=$!
     (sleep $seconds && kill -9 $job) >/dev/null 2>&1 &
     watchdog=$!

@@ -23,7 +23,8 @@ case "$*" in
 esac
 """
 JOURNALCTL = r"""
-for word; do case $word in --unit=*) cat "units/${word#--unit=}" ;; esac; done
+for word; do case $word in --unit=*) unit=${word#*=} ;; --lines=*) lines=${word#*=} ;; esac; done
+[ -z "$unit" ] || tail -n "$lines" "units/$unit"
 """
 # As sudo 1.9 prints them. Without the file `rules`, the user is not in sudoers.
 SUDO = r"""
