@@ -229,3 +229,19 @@ def test_what_links_lead_to_is_restored_and_what_is_not_kept_is_said_beforehand(
     assert home.ok("anna-config", "anna.user") == "Sam\n"
     assert (home.path / "anna-record/hosts/nas.md").read_text() == "Four disks"
     assert (home.path / ".config/anna/secrets/ntfy").readlink() == home.base / "ntfy"
+
+
+@pytest.mark.slow
+def test_a_run_that_ran_after_the_snapshot_is_not_started_again_by_a_restore(home, repository, telegram):
+    for when in "2090-01-05 09:00", "2090-01-09 09:00":
+        home.ok("anna-clock", "add", when, "--run", f"Prune the pool on {when}")
+    home.ok("anna-backup", "run")
+    shutil.rmtree(home.path)
+    flags = ["--repository", repository, "--password-file", home.write("password", PASSWORD)]
+    home.ok("anna-backup", "restore", "--to", home.path, *flags, at="2090-01-06 09:00")
+    home.executable(home.programs / "systemd-run", "true")
+    home.ok("anna-clock", "tick", at="2090-01-09 09:01")
+    [told] = telegram.texts
+    assert "did not start the run" in told and "2090-01-05" in told
+    [started] = [line["text"] for line in home.stream() if line["text"].startswith("started run")]
+    assert started.endswith("2090-01-09 09:00")
