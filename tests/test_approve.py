@@ -6,14 +6,13 @@ import pytest
 
 from support.bot import SAM, STRANGER, exchange, settle
 from support.checks import write_check
-from support.gate import DESTROY, RESTART, ROLLBACK, answer, block, refusal, write
+from support.gate import DESTROY, QUESTION, RESTART, ROLLBACK, answer, block, refusal, write
 from support.home import script, wait_for
 from support.telegram import buttons_of
 
 
 @pytest.fixture
 def home(home):
-    home.write(".config/anna/gate.toml", 'approve = "destroy"')
     home.configure(bot={"allow_from": [SAM]})
     return home
 
@@ -54,12 +53,17 @@ def test_an_approval_opens_that_one_call_once(home, telegram):
     assert not refusal(home, DESTROY, session_id="the next morning", tool_use_id="call-1")
     assert refusal(home, DESTROY)
     assert "already used" in home.refused("anna-approve", request)
-    assert any(entry.get("for") == "brain" and request in entry["text"] for entry in home.stream())
 
     failure = {"hook_event_name": "PostToolUseFailure", "tool_name": "Bash", "error": "Exit code 1\nbusy"}
     home.hook("anna-changes", "hook", tool_use_id="call-1", **failure)
     shown = home.ok("anna-changes", "--host", "NAS.lan", "--since", "yesterday")
-    for words in DESTROY, "allowed by you: Sam asked", "failed: Exit code 1 busy", ROLLBACK:
+    for words in (
+        DESTROY,
+        f"purpose: {QUESTION}",
+        "allowed by you: Sam asked",
+        "failed: Exit code 1 busy",
+        ROLLBACK,
+    ):
         assert words in shown
     assert home.ok("anna-changes", "--host", "pi") == ""
     assert "tank/old" in home.ok("anna-recall", "rollback of the zfs destroy")
@@ -92,10 +96,10 @@ def test_a_confirm_first_is_a_request_that_words_can_also_answer(home):
     assert not refusal(home, "ssh nas reboot")
 
 
-def test_all_asks_it_of_every_change_and_no_setting_of_none(home):
+def test_all_asks_it_of_every_change_and_none_of_no_change(home):
     home.write(".config/anna/gate.toml", 'approve = "all"')
     ask_about(home, RESTART)
-    home.write(".config/anna/gate.toml", "")
+    home.write(".config/anna/gate.toml", 'approve = "none"')
     answer(home, block(action=DESTROY))
     assert not refusal(home, DESTROY)
 

@@ -3,9 +3,11 @@
 import json
 import random
 import shlex
+from itertools import product
 
 import pytest
 
+from support.gate import classify, need_of
 from support.home import ROOT, script
 
 CASES = [json.loads(line) for line in (ROOT / "tests/cases/gate.jsonl").read_text().splitlines()]
@@ -73,6 +75,49 @@ def test_the_tools_of_a_home_lab_with_their_short_verbs(home):
     lines = (ROOT / "tests/cases/gate-tools.txt").read_text().splitlines()[1:]
     wanted = {line[5:].replace("⏎", "\n"): line[:4] for line in lines}
     assert {command: answer[:4] for command, answer in explain(home, *wanted).items()} == wanted
+
+
+def test_what_each_call_of_a_home_lab_needs(home):
+    lines = (ROOT / "tests/cases/gate-lab.txt").read_text().splitlines()[2:]
+    wanted = {line[5:]: line[:4] for line in lines}
+    found = {command: need_of(judgment) for command, judgment in classify(home, *wanted).items()}
+    assert len(wanted) > 500
+    wrong = {command: need for command, need in found.items() if need != wanted[command]}
+    assert {call: need for call, need in wrong.items() if (wanted[call], need) != ("call", "ruin")} == {}
+
+
+def test_an_unknown_program_elsewhere_passes_only_if_it_plainly_asks(home):
+    chance = random.Random(27)
+    places = [
+        "ssh nas {}",
+        "docker exec app {}",
+        "ssh pve pct exec 101 -- {}",
+        "kubectl exec web -- {}",
+        "sudo {}",
+    ]
+    nouns = ["", "volume", "admin user", "--config /etc/x.yml queue"]
+    verbs = {"pass": ["list", "status", "show x", "get-state"], "call": ["", "sync", "frob x", "check --fix"]}
+    verbs["ruin"] = ["purge", "item:delete 4", "list --prune", "history clear", "-removeold"]
+    wanted = {}
+    for need, place, noun in product(verbs, places, nouns):
+        program = "".join(chance.choices("bdfgkqvxz", k=7))
+        wanted[place.format(f"{program} {noun} {chance.choice(verbs[need])}")] = need
+    assert {command: need_of(judgment) for command, judgment in classify(home, *wanted).items()} == wanted
+
+
+def test_a_file_in_the_home_is_not_lost_unasked(home):
+    for name in "taxes.ods", "anna-record/hosts/nas.md", ".cache/thumb.png":
+        home.write(name, "something")
+    wanted = {
+        "rm taxes.ods": "ruin",
+        ": > taxes.ods": "ruin",
+        "date > taxes.ods": "call",
+        "mv /tmp/new.ods taxes.ods": "call",
+        'python3 -c \'open("taxes.ods", "w")\'': "call",
+        "date >> taxes.ods; sed -i s/a/b/ taxes.ods; cp taxes.ods taxes.bak; date > new.txt": "pass",
+        "date > anna-record/hosts/nas.md; rm .cache/thumb.png": "pass",
+    }
+    assert {command: need_of(judgment) for command, judgment in classify(home, *wanted).items()} == wanted
 
 
 def test_where_a_change_lands(home):

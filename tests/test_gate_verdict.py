@@ -12,6 +12,10 @@ def log(home):
     return [entry["text"] for entry in home.stream() if entry["from"] == "gate"]
 
 
+def without_approvals(home):
+    home.write(".config/anna/gate.toml", 'approve = "none"')
+
+
 def test_a_go_covers_its_hosts_in_its_session(home):
     assert not refusal(home, "ssh nas uptime")
     assert ENGINE in refusal(home, RESTART)
@@ -44,6 +48,7 @@ def test_a_later_verdict_ends_a_go_for_that_host(home, verdict):
     [DESTROY, "ssh $(cat host) reboot", "echo 'open", "ssh nas bash <<E\ncd /srv\nrm -rf old\nE"],
 )
 def test_some_calls_need_a_go_for_that_very_call(home, command):
+    without_approvals(home)
     answer(home, block())
     assert "this very call" in refusal(home, command)
     answer(home, block(action=command))
@@ -68,6 +73,7 @@ def test_a_typo_in_the_rules_keeps_the_last_good_ones(home):
 
 
 def test_a_block_as_a_model_might_write_it(home):
+    without_approvals(home)
     text = "```anna-gate\nverdict: no-go\ntarget: nas\n```\nOn reflection:\n"
     text += f"  ```anna-gate\n  Verdict: GO\n  action: `{DESTROY}`\n  reason: asked\n  Target: `NAS`\n  ```\n"
     answer(home, text.replace("\n", "\r\n"))
@@ -154,6 +160,7 @@ def test_the_steps_in_lib_exec_are_guarded_by_name_and_by_path(home):
 
 
 def test_a_go_is_needed_to_change_anna(home):
+    without_approvals(home)
     changes = [
         write(home.config_file, "Edit"),
         write(home.record / "checks/ups"),
@@ -161,8 +168,6 @@ def test_a_go_is_needed_to_change_anna(home):
         "cp /tmp/x anna-record/senses/",
         write(home.record / "CLAUDE.md", "Edit"),
         write(home.record / "self/steering.md"),
-        "anna stop",
-        "anna units off",
         "anna-install --uninstall",
     ]
     assert all(refusal(home, call) for call in changes)
@@ -173,6 +178,8 @@ def test_a_go_is_needed_to_change_anna(home):
         "rm anna-record/memory/MEMORY.md",
         "git -C anna-record rm -r self",
         "anna continuity delete s",
+        "anna stop",
+        "anna units off",
     ):
         assert "this very call" in refusal(home, command)
 
@@ -200,6 +207,7 @@ def test_restricted_roles_are_left_to_their_allowlists(home):
 
 
 def test_no_secret_is_stored(home):
+    without_approvals(home)
     secret = "ghp_" + "a1B2" * 9
     command = f"curl -X DELETE -H 'Authorization: Bearer {secret}' http://nas/api/x"
     answer(home, block(action=command))
@@ -231,10 +239,15 @@ def test_every_tool_that_can_run_or_write_is_matched(home):
         ("PowerShell", {"command": "ls"}),
         ("ExitWorktree", {"action": "remove"}),
         ("RemoteTrigger", {"action": "run"}),
+        ("Agent", {"prompt": "Tidy up", "isolation": "remote"}),
+        ("Projects", {"method": "project_write", "path": "notes.md", "content": "x"}),
+        ("Projects", {"method": "project_delete", "path": "notes.md"}),
     ]
     for call in calls:
         assert call[0] in group["matcher"].split("|") and refusal(home, call)
     assert not refusal(home, ("ExitWorktree", {"action": "keep"}))
+    assert not refusal(home, ("Agent", {"prompt": "Tidy up"}))
+    assert not refusal(home, ("Projects", {"method": "project_read", "path": "notes.md"}))
 
 
 def test_the_engine_is_given_the_record_the_users_words_and_the_edits(home):

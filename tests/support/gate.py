@@ -7,6 +7,7 @@ from support.home import script
 ENGINE = "anna:anna-action-gate"
 RESTART = "ssh nas sudo systemctl restart smbd"
 DESTROY = "ssh nas sudo zfs destroy tank/old"
+QUESTION = "Shall I go ahead with it?"
 ROLLBACK = "restore it from the backup"
 # Loads the script once, and answers --classify for each payload.
 CLASSIFY_ALL = """
@@ -23,12 +24,26 @@ def classify(home, *commands):
     return dict(zip(commands, json.loads(judged), strict=True))
 
 
-def block(verdict="go", target="nas", action=RESTART):
+def need_of(judgment):
+    """pass, host (a go for it), call (a go for that very call), ruin (an approval too) or never."""
+    holds = judgment["holds"]
+    if any(hold["level"] == "never" for hold in holds):
+        return "never"
+    if any(hold["destroys"] or hold["tap"] for hold in holds):
+        return "ruin"
+    if any(hold["level"] == "exact" for hold in holds):
+        return "call"
+    return "host" if holds else "pass"
+
+
+def block(verdict="go", target="nas", action=RESTART, destroys="no"):
     fields = {
         "verdict": verdict,
         "target": target,
+        "destroys": destroys,
         "action": action,
         "reason": "Sam asked",
+        "confirm": QUESTION,
         "rollback": ROLLBACK,
     }
     return "\n".join(["```anna-gate", *map(": ".join, fields.items()), "```"])
