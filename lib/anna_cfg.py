@@ -820,6 +820,7 @@ if TYPE_CHECKING:
 
         id: str
         key: str  # its fault's
+        muted: bool
         hosts: list[str]
         call: str
         summary: str
