@@ -220,6 +220,7 @@ def test_plumbing_is_left_out_and_what_is_plugged_in_is_watched_but_not_expected
     for place in "/run/media/sam/backup", "/media/storage", "/srv":
         box.mount(place, 99)
     box.mount("/srv/bound", 99, source=box.mounts["/srv"][0])
+    box.mount("/ro", 99, source=box.mounts["/srv"][0], options="ro")
     box.attach("sdb", "usb-Stick", bus="usb2")
     box.mount("/mnt/stick", 99, source="/dev/sdb1")
     box.mount("/net", None, "autofs", "auto.net")
@@ -249,7 +250,9 @@ def test_the_users_own_limits(home, box):
     box.pools(tank=("ONLINE\t85%", "  pool: tank\nerrors: No known data errors"))
     box.write("/sys/class/thermal/thermal_zone0/temp", "70000")
     box.write("/sys/class/thermal/thermal_zone0/type", "cpu-thermal")
-    limits = "/srv/media/=98", "/=40%", "memory=30,50", "temperature=65", "tank=90,97"
+    box.mount("/mnt/disk1", 97)
+    box.mount("/tank", 85, "zfs", "tank")
+    limits = "/srv/media/=98", "/mnt/disk*=99", "/=40%", "memory=30,50", "temperature=65", "tank=90,97"
     assert box.look("--limit", *limits).troubles() == [
         "⛔ / on nas is 41% full",
         "⚠ memory on nas is 40% used",
@@ -308,6 +311,8 @@ def test_an_lxc_guest_takes_none_of_its_hosts_figures(box):
     seen = box.look()
     assert seen.troubles() == ["⛔ memory on nas is 99% used"]
     assert [found["id"] for found in seen] == ["system", "/", "memory"]
+    box.answers("systemctl", list_units=says("sys-kernel-config.mount loaded failed failed Kernel"))
+    assert box.look().troubles() == seen.troubles()
     box.write("/sys/fs/cgroup/memory.events", "oom 1\noom_kill 1")
     assert box.look().lines("oom") == ["⛔ memory on nas ran out, and a process was killed"]
 

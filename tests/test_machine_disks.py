@@ -136,13 +136,19 @@ def test_disks_keep_their_identities_when_their_letters_move(box):
 
 def test_a_serial_that_is_missing_or_repeated(box):
     box.smart(sda=passing("0000"), sdb=passing("0000"), sdc=passing(""))
-    assert [found["id"] for found in box.look() if found["part"] == "smart"] == [
-        f"smart:/dev/sd{letter}" for letter in "abc"
-    ]
+    ids = [f"smart:/dev/sd{letter}" for letter in "abc"]
+    assert [found["id"] for found in box.look() if found["part"] == "smart"] == ids
+    box.smart(sda=passing("0000"), sdb=ASLEEP, sdc=passing(""))
+    assert [found["id"] for found in box.look() if found["part"] == "smart"] == ids
+    box.write("/proc/sys/kernel/random/boot_id", "two")
+    box.smart(sda=passing("0000"), sdb=passing("0000"), sdc={"scsi_model_name": "QEMU HARDDISK"})
+    assert box.look().troubles() == []
 
 
 def test_a_disk_that_cannot_be_read_is_said_to_be_unseen(box):
     box.attach("sdc", "usb-Odd_Bridge", bus="usb2")
+    box.attach("sdf", "usb-Boot_Stick", bus="usb3")
+    box.write("/sys/block/sdf/removable", "1")
     old = (
         "smartctl 6.5 2016-05-07\n=======> UNRECOGNIZED OPTION: json\nUse smartctl -h to get a usage summary"
     )

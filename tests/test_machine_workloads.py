@@ -231,9 +231,10 @@ def test_guests(box):
 def test_an_older_sudoers_rule_still_shows_the_guests(box):
     box.log_in_as_a_user("*qm\\ list")
     proxmox(box, vm101="running", vm104="prelaunch")
-    box.write("/run/vzdump.pid", "4711")
+    box.write("/run/vzdump.pid", "UPID:pve:00001267:0001:6543:vzdump::root@pam:")
+    box.write("/proc/4711/comm", "task")
     seen = box.look()
     assert seen.troubles() == ["⚠ cannot see whether a VM on nas is frozen: `qm list --full` is not allowed"]
     assert "lasting" not in seen.one("guest:104")
-    box.remove("/run/vzdump.pid")
+    box.remove("/proc/4711")
     assert box.look().one("guest:101")["lasting"]

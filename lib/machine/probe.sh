@@ -114,7 +114,7 @@ probe_system() {
   if [ -e /proc/sys/kernel/osrelease ]; then
     ask system files /proc/sys/kernel/osrelease /proc/sys/kernel/random/boot_id /proc/uptime /proc/loadavg \
       /proc/stat /proc/meminfo /proc/vmstat /proc/spl/kstat/zfs/arcstats /sys/fs/cgroup/memory.events \
-      /proc/mounts /proc/self/mountinfo /proc/partitions
+      /proc/mounts /proc/self/mountinfo /proc/partitions /sys/block/sd*/removable
   else
     ask system limited sysctl -i kern.ostype kern.osrelease kern.boottime hw.ncpu vm.loadavg vm.stats.vm \
       kstat.zfs.misc.arcstats.size kstat.zfs.misc.arcstats.c_min kern.memorystatus_level dev.cpu hw.acpi.thermal
@@ -125,13 +125,16 @@ probe_system() {
 
 # The files that tell what kind of machine this is, or what it is doing, and where the programs for sudo are.
 signs() {
-  for file in /etc/synoinfo.conf /etc/config/uLinux.conf /run/vzdump.pid /run/reboot-required \
+  for file in /etc/synoinfo.conf /etc/config/uLinux.conf /run/reboot-required \
     /var/run/reboot-required /run/reboot-needed; do
     [ ! -e $file ] || echo $file
   done
   if [ -e /run/booted-system/kernel ] && ! [ /run/booted-system/kernel -ef /run/current-system/kernel ]; then
     echo /run/reboot-required
   fi
+  # vzdump leaves its file behind after a job with errors. The process id in it is in hex.
+  IFS=: read -r _ _ process _ 2>/dev/null </run/vzdump.pid
+  [ -n "$process" ] && [ -d "/proc/$(printf %d "0x$process")" ] && echo vzdump
   for program in smartctl dmsetup podman qm pct; do command -v $program; done
   return 0
 }
