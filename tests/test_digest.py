@@ -59,7 +59,7 @@ def test_a_fault_at_three_makes_two_messages_and_the_second_rings_with_the_advic
 @pytest.mark.slow
 def test_a_stopped_watch_or_a_lost_record_never_passes_for_a_good_day(home, telegram):
     home.ok("anna-watch", at="2026-11-04 07:00")
-    assert "the watch has had no round since" in home.ok("anna-digest", "--print", at="2026-11-05 07:30")
+    assert "The watch has not run since" in home.ok("anna-digest", "--print", at="2026-11-05 07:30")
     home.record.rename(home.base / "gone")
     assert "the record is gone" in home.ok("anna-digest", "--print", at="2026-11-05 07:30")
 

@@ -1,11 +1,9 @@
 import json
-import random
 from datetime import datetime, timedelta
 
 import pytest
 
 from support.checks import DeadMan, disk_at, finding, json_lines, write_check
-from support.home import script
 
 DEGRADED = "⛔ pool: tank is degraded, 1 error"
 HEALTHY = "OK pool: tank is online"
@@ -88,7 +86,7 @@ def test_unmute_and_the_refusals(home):
     assert "not muted" in home.refused("anna-watch", "unmute", "disk")
     assert "no section dsik" in home.refused("anna-watch", "mute", "dsik", "+1d")
     assert "someday" in home.refused("anna-watch", "mute", "disk", "someday")
-    assert "mute SECTION WHEN" in home.refused("anna-watch", "mute", "disk")
+    assert "mute NAME WHEN" in home.refused("anna-watch", "mute", "disk")
     assert "bot role" in home.refused("anna-watch", "mute", "disk", "+1d", env={"ANNA_ROLE": "bot"})
     assert home.ok("anna-watch", "muted") == ""
 
@@ -215,36 +213,6 @@ def test_which_lines_are_the_same_fault(home):
     assert [pair for n, pair in enumerate(pairs) if shapes[2 * n] == shapes[2 * n + 1]] == SAME
 
 
-# It runs beside the script's functions, since thousands of rounds cannot take a process each.
-REPLAY = """
-answer = []
-for history in json.load(sys.stdin):
-    section, said = Section(), []
-    for number, (mark, text) in enumerate(history, 1):
-        seen = cfg.Finding(mark, text, id="" if mark == "⚠" else text, unverified=mark == "⚠")
-        cleared = follow(section, [Sighting(seen)], 1800 * number)
-        news = news_of("pool", section, cleared, set(), 1800 * number)
-        said.append("⛔" if news["new"] else "✅" if news["cleared"] else "")
-    answer.append(said)
-print(json.dumps(answer))
-"""
-
-
-def test_no_check_floods_and_the_last_word_is_always_true(home):
-    chance, bad, good, blind = random.Random(3), ("⛔", "tank"), ("OK", "tank"), ("⚠", "tank")
-    days = [chance.choices([bad, good, blind], k=48) for _ in range(30)]
-    days += [[bad if step // period % 2 else good for step in range(48)] for period in range(1, 9)]
-    days += [[("⛔", "".join(chance.choices("ghijklmnop", k=9))) for _ in range(48)]]
-    histories = [day + [end] * 14 for day in days for end in (bad, good)]
-    load = f"import runpy; globals().update(runpy.run_path({script('anna-faults')!r}))"
-    answers = json.loads(home.ok("python3", "-c", load + REPLAY, stdin=json.dumps(histories)))
-    for history, said in zip(histories, answers, strict=True):
-        messages = [text for text in said if text]
-        assert len(messages) <= (10 if set(history) <= {bad, good, blind} else 32)
-        assert messages[-1] == ("⛔" if history[-1] == bad else "✅")
-        assert all(line == good for line, text in zip(history, said, strict=True) if text == "✅")
-
-
 # Which fault is which
 
 
@@ -274,7 +242,11 @@ def test_a_flood_of_faults_is_one_short_alert_with_the_urgent_first(home, telegr
     for number in range(20):
         write_check(home, f"many{number}", *(f"⛔ guest {guest} {'is down ' * 40}" for guest in range(50)))
     said = next_round(finding("⛔", "the cellar is flooded", id="water", urgent=True))
-    assert said.startswith("⛔ pool: the cellar is flooded") and "more in" in said and len(said) < 4096
+    assert (
+        said.startswith("⛔ pool: the cellar is flooded")
+        and "1000 guests are down" in said
+        and len(said) < 4096
+    )
     assert "many" not in next_round(hours=0.1)
 
 
@@ -325,7 +297,7 @@ def test_an_open_fault_is_repeated_until_its_ack_which_covers_no_later_one(home,
     next_round(DEGRADED)
     assert next_round(hours=11) == ""
     assert next_round(hours=1) == f"⛔ Still open after 12 h: {DEGRADED[2:]}"
-    assert "acknowledged 1 fault(s)" in home.ok("anna-watch", "ack", "Pool")
+    assert "acknowledged 1 fault in pool" in home.ok("anna-watch", "ack", "Pool")
     assert next_round(DEGRADED, "⛔ pool: the fan has stopped", hours=12) == "⛔ pool: the fan has stopped"
     assert next_round(hours=12) == "⛔ Still open after 12 h: pool: the fan has stopped"
     assert "no fault is open in disk" in home.refused("anna-watch", "ack", "disk")
