@@ -50,17 +50,6 @@ def test_a_first_install_writes_the_login_and_the_zone_and_uses_them(home):
     assert home.ok("anna-install", "--check") == ""
 
 
-def test_only_a_first_install_asks_for_approvals(home):
-    rules = home.config_file.with_name("gate.toml")
-    home.ok("anna-install")
-    assert tomllib.loads(rules.read_text()) == {"approve": "destroy"}
-    rules.unlink()
-    home.ok("anna-install")
-    home.ok("anna-uninstall")
-    home.ok("anna-install")
-    assert not rules.exists()
-
-
 def test_uninstalling_says_what_it_leaves(home):
     home.configure(watch={"ping_url": "http://127.0.0.1:9/ping"})
     home.ok("anna-install")
@@ -154,7 +143,7 @@ def test_the_users_files_outlive_install_and_uninstall(home):
     assert "Kept ~/.config/systemd/user/anna-clock.service" in home.ok("anna-install", "--uninstall")
     assert [file.read_text() for file in own] == ["mine"] * 5
     left = {file for file in snapshot(home) if not {home.record, home.state} & set(file.parents)}
-    assert left == {*own, home.config_file, home.config_file.with_name("gate.toml")}
+    assert left == {*own, home.config_file}
     assert not (home.path / ".local/share/anna/root").exists()
     assert (home.record / "CLAUDE.md").exists()
 

@@ -9,6 +9,7 @@ import pytest
 from support.bot import SAM, STRANGER, exchange, runs, settle, use_echo
 from support.checks import disk_at, finding, write_check
 from support.home import wait_for
+from support.model import bash
 from support.telegram import buttons_of
 
 FORWARD = {"type": "hidden_user", "sender_user_name": "A shop", "date": 1}
@@ -178,6 +179,20 @@ def offered(telegram, words):
     """The bot's message when the model, which echoes, asks for this button."""
     exchange(telegram, f"one tap\n[button: {words}]")
     return telegram.shown[-1]
+
+
+def test_a_mute_asked_for_in_words_is_a_button_and_nothing_until_the_tap(home, telegram, nas, model):
+    home.use_as("claude", "claude")
+    model.script["mute the nas"] = [bash("anna-changes"), "One tap does it.\n[button: mute NAS.lan tomorrow]"]
+    home.start("anna-tg-direct")
+    assert exchange(telegram, "mute the nas till tomorrow") == "One tap does it."
+    assert model.saw("[button: mute NAME")
+    assert [failed for *_, failed in model.results()] == [False]
+    (label,) = buttons_of(telegram.shown[-1])
+    assert re.fullmatch(r"Mute nas until \w+ \d\d \w+ \d\d:\d\d", label)
+    assert home.ok("anna-watch", "muted") == ""
+    press(home, telegram, label)
+    assert home.ok("anna-watch", "muted").split() == ["nas"]
 
 
 @pytest.mark.slow

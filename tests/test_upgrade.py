@@ -99,7 +99,6 @@ def test_nothing_of_format_1_is_lost_and_no_open_fault_is_announced_again(home, 
 
     home.ok("anna-install")
     assert [home.ok(*words.split()) for words in readers] == before
-    assert not home.config_file.with_name("gate.toml").exists()
     assert home.ok("anna-notify", "--key", "once", "Sent long ago") == "already queued\n"
     assert "toner is upstairs" in home.ok("anna-recall", "toner")
     assert "label the caddy" in home.ok("anna-wake", "startup")
@@ -114,7 +113,7 @@ def test_nothing_of_format_1_is_lost_and_no_open_fault_is_announced_again(home, 
     home.ok("anna-watch")
     assert re.match(r"✅ Cleared after 14 h: pool: VM 101 is down\n", telegram.texts[2])
     (home.state / "gate-off").unlink()
-    assert refusal(home, RESTART, at=datetime(2026, 11, 5, 9, 5)) == ""
+    assert "own approval" in refusal(home, RESTART, at=datetime(2026, 11, 5, 9, 5))  # so its go was found
     assert list(home.state.rglob("*.damaged-*")) == []
 
 
@@ -232,7 +231,8 @@ def test_verdicts_approvals_changes_the_pause_and_the_relay_carry_over(home, tel
     assert "Look at the NAS" in home.ok("anna-relay", "list")
     assert "paused" in refusal(home, RESTART)
     home.now += timedelta(minutes=6)
-    assert refusal(home, RESTART) == refusal(home, DESTROY) == ""
+    assert "own approval" in refusal(home, RESTART)  # its go never said that it destroys nothing
+    assert refusal(home, DESTROY) == ""
     assert refusal(home, DESTROY) and refusal(home, f"{DESTROY}er")
     home.ok("anna-approve", waiting["id"])
     assert refusal(home, f"{DESTROY}er") == ""
