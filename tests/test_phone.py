@@ -84,7 +84,7 @@ def test_an_alert_stops_at_ack_and_a_press_after_its_end_does_nothing(home, tele
     home.ok("anna-watch", at=later(hours=13))
     assert telegram.texts[-1].startswith("⛔ Still open")
     press(home, telegram, "Ack", message)
-    assert "✓ acknowledged 1 fault(s) in pool" in message["text"]
+    assert "✓ acknowledged 1 fault in pool" in message["text"]
     home.ok("anna-watch", at=later(hours=26))
     write_check(home, "pool", "OK pool: fine")
     home.ok("anna-watch", at=later(hours=27))
@@ -99,7 +99,7 @@ def test_each_button_has_a_typed_twin_and_the_bot_lists_them(home, telegram, bot
     assert exchange(telegram, "/status").startswith(f"Needs action:\n{DEGRADED}\n")
     assert exchange(telegram, "/mute Pool 2h").startswith("muted pool until")
     assert exchange(telegram, "/unmute", reply_to_message=message) == "unmuted pool"
-    assert exchange(telegram, "/ack").startswith("acknowledged 1 fault(s)")
+    assert exchange(telegram, "/ack").startswith("acknowledged 1 fault;")
     assert "no morning report yet" in exchange(telegram, "/report")
     home.write(home.record / "journal/handoffs/2026-11-05-morning.md", "<!-- a run -->\nAll quiet.\n")
     assert exchange(telegram, "/report") == "The report of 2026-11-05:\n\nAll quiet."
