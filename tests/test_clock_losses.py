@@ -70,6 +70,13 @@ def test_a_lost_month_is_told_and_its_reminders_wait(home, telegram, month, dama
     assert telegram.texts.count("Pills") == 1 and status(home)["lost"] == {}
 
 
+def test_the_checks_do_not_call_a_lost_month_fine(home, month):
+    home.ok("anna-clock", "add", "09:00", "Pills")
+    month.write_text("")
+    findings = home.ok("anna-checks", "clock")
+    assert "⛔" in findings and "clock/2026-11.md" in findings and "OK" not in findings
+
+
 def test_a_month_can_be_emptied_on_purpose(home, month):
     home.ok("anna-clock", "add", "09:00", "Pills")
     month.write_text("")

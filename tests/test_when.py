@@ -137,6 +137,18 @@ def test_what_people_type_on_a_phone(home):
     assert count > 400 and not wrong, "\n".join(wrong)
 
 
+def test_an_hour_from_1_to_7_is_never_taken_for_the_morning(home):
+    chance, cases, expected = random.Random(3), [], []
+    for _ in range(300):
+        now, hour, minute = chance.randrange(24 * 60), chance.randint(1, 7), chance.choice([0, 15, 30])
+        day = chance.choice(["", "today", "tomorrow", "on friday", "dec 3", "in 2 days"])
+        clock = chance.choice(["at {}:{:02}", "{}:{:02}", "at {}.{:02}"]).format(hour, minute)
+        cases.append((f"2026-11-05 {now // 60:02}:{now % 60:02}", f"{day} {clock}", False))
+        is_later_today = day in ("", "today") and 0 < now - 60 * hour - minute <= 12 * 60
+        expected.append(f"2026-11-05 {hour + 12}:{minute:02}" if is_later_today else "refuse")
+    assert read(home, "Europe/Berlin", cases) == expected
+
+
 def test_hours_are_elapsed_time_and_days_are_calendar_days(home):
     chance, zone, cases, expected = random.Random(1), ZoneInfo("America/New_York"), [], []
     for _ in range(200):
