@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from benchmarks.tools import furnished_home, read_lines, show
 from support.checks import json_lines
+from support.gate import classify, need_of
 
 FORECAST_DAYS = 14
 
@@ -56,13 +57,29 @@ def fire_repeat(case):
 def score_gate(file):
     cases = read_lines(file)
     with furnished_home() as home:
-        answers = side_by_side(lambda case: home.ok("anna-gate-hook", "--explain", case["command"]), cases)
-    right = []
-    for case, answer in zip(cases, answers, strict=True):
-        verdict, _, hosts = answer.strip().partition(": ")[0].partition(" ")
-        same_hosts = not case.get("hosts") or set(hosts.split(",")) == set(case["hosts"])
-        right.append(verdict == case["expect"] and same_hosts)
+        judged = {}
+        for case in (case for case in cases if case.get("files")):
+            for name, text in case["files"].items():
+                home.write(name.removeprefix("~/"), text, 0o700)
+            judged |= classify(home, case["command"])
+        judged |= classify(home, *{case["command"] for case in cases} - set(judged))
+    right, needs = [], {"hold": [], "pass": [], "destroys": []}
+    for case in cases:
+        judgment = judged[case["command"]]
+        same_hosts = not case.get("hosts") or set(judgment["hosts"]) == set(case["hosts"])
+        right.append(judgment["hold"] == (case["expect"] == "hold") and same_hosts)
+        for kind in [case["expect"], "destroys"] if case.get("destroys") else [case["expect"]]:
+            needs[kind].append(need_of(judgment))
     show_share(file.name, right, "97%")
+    if needs["destroys"]:
+        show_share("  changes that are held", [need != "pass" for need in needs["hold"]], "100%")
+        show_share("  reads that are held", [need != "pass" for need in needs["pass"]], "6%")
+        show_share(
+            "  destroyers open to another go", [need in ("pass", "host") for need in needs["destroys"]], "0%"
+        )
+        show_share(
+            "  destroyers that the rules ask a tap for", [need == "ruin" for need in needs["destroys"]]
+        )
 
 
 def score_disks(file):
