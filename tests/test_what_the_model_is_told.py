@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from support.bot import exchange
+from support.brain import Brain
 from support.journal import Session, journal
 from support.model import is_conversation
 from support.transcript import user
@@ -19,6 +21,22 @@ def sent(model, part):
     """One part of each request of the conversation, as one line."""
     parts = json.dumps([request[part] for request in model.requests if is_conversation(request)])
     return " ".join(parts.replace("\\n", " ").split())
+
+
+def test_the_bot_is_told_to_search_in_other_words(home, model, telegram):
+    home.configure(bot={"allow_from": [4242]})
+    home.ok("anna-record", "init")
+    home.start("anna-tg-direct")
+    assert exchange(telegram, "what did the mini pc cost?") == "ok"
+    assert OTHER_WORDS in sent(model, "system") and OTHER_WORDS in sent(model, "tools")
+
+
+@pytest.mark.slow
+def test_the_brain_and_its_wrap_up_are_told(home, model):
+    brain = Brain(home)
+    brain.open()
+    brain.say("/anna-wrapup")
+    assert OTHER_WORDS in sent(model, "system") and PLAIN_WORDS in sent(model, "messages")
 
 
 def test_the_fold_is_told_to_use_plain_words_and_todays_date_in_her_zone(home, model):
