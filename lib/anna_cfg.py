@@ -382,6 +382,9 @@ if TYPE_CHECKING:
     # From the watch to anna-history: between these two epoch times, a section had a ⛔ or had none.
     Span = TypedDict("Span", {"section": str, "from": float, "to": float, "up": bool})
 
+    # A line of `anna-follow mutes`. It has a `from` if it was set to begin later, and an `every` if it repeats.
+    MuteLine = TypedDict("MuteLine", {"name": str, "from": str, "until": str, "every": str, "text": str})
+
     class HistoryRound(TypedDict):
         """What `anna-history round` reads."""
 
@@ -1531,7 +1534,8 @@ class Finding:
     def is_muted(self, muted: Iterable[str]) -> bool:
         """Whether one of these names is `all`, its section, SECTION/ID, or its host in any spelling."""
         own = "all", self.section, f"{self.section}/{self.id}"
-        return any(name in own or short_host(name) == short_host(self.host) for name in muted)
+        host = short_host(self.host)
+        return any(name in own or ("/" not in name and short_host(name) == host) for name in muted)
 
     def hides_thing(self, thing: str, part: str) -> bool:
         """Whether this finding says that its check could not see the thing with that id, in that part."""
