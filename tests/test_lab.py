@@ -37,6 +37,33 @@ class Site(Server):
         return int(path[1:] or self.status), b"Welcome"
 
 
+@pytest.mark.slow
+def test_the_tree_and_a_rename_that_keeps_the_past_and_the_fault(home, telegram):
+    assert "anna lab find" in home.ok("anna", "lab")
+    write_check(home, "router", "OK fine")
+    home.executable(home.record / "checks/proxy", "# needs: router\necho ⛔ it has exited")
+    home.executable(home.record / "checks/wiki", "# needs: proxy, router\necho OK fine")
+    assert {check["mark"] for check in listed(home).values()} == {"?"}
+    for minute in "00", "10":
+        home.now = f"2026-11-05 08:{minute}"
+        home.ok("anna-watch")
+    home.ok("anna-lab", "rename", "proxy", "traefik")
+    home.now = "2026-11-05 08:20"
+    home.ok("anna-watch")
+    assert home.ok("anna", "lab").splitlines() == [
+        "OK router        100%  your own",
+        "⛔   traefik       0%  your own",
+        "OK     wiki      100%  your own  (needs traefik, router)",
+    ]
+    assert "traefik  it has exited" in home.ok("anna-history", "faults", "traefik")
+    home.ok("anna-lab", "remove", "traefik")
+    home.now = "2026-11-05 08:30"
+    home.ok("anna-watch")
+    assert listed(home)["wiki"]["needs"] == ["router"]
+    assert [text for text in telegram.texts if "exited" in text] == ["⛔ proxy: it has exited"]
+    assert home.git("status", "--porcelain", "checks/wiki", "checks/traefik", "checks/proxy") == ""
+
+
 def test_edit_adds_options_or_replaces_the_arguments(home):
     write_check(home, "router", "OK fine")
     with Site() as site:
