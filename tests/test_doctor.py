@@ -312,10 +312,10 @@ def test_checks_that_are_blind_on_a_new_machine(home):
     assert "~/.ssh" in named(doctor(home), "checks", "⛔", "nas-pool is blind")["fix"]
 
 
-def test_a_home_without_approvals_is_advised_to_ask_for_them(home):
-    home.ok("anna-install")
-    home.config_file.with_name("gate.toml").unlink()
-    assert 'approve = "destroy"' in named(doctor(home), "gate", "⚠", "destroys data")["fix"]
+def test_only_a_home_that_has_turned_approvals_off_is_advised_to_ask_for_them(home):
+    assert "destroys data" not in str(doctor(home)["gate"])
+    home.write(home.config_file.with_name("gate.toml"), 'approve = "none"')
+    assert "gate.toml" in named(doctor(home), "gate", "⚠", "destroys data")["fix"]
 
 
 def test_a_forced_command_that_names_the_old_home(home):
