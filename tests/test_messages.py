@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from support import page_lab
 from support.bot import SAM, STRANGER, exchange, runs, settle, use_echo
 from support.checks import disk_at, finding, write_check
 from support.home import wait_for
@@ -149,6 +150,44 @@ def test_alerts_leave_with_the_person_who_is_removed(home, telegram):
 # Commands
 
 
+def test_commands_are_taken_as_people_type_them(home, telegram, nas, bot):
+    tomorrow = f"{datetime.now(UTC) + timedelta(1):%F}"
+    assert exchange(telegram, "/mute the nas till tomorrow").startswith("muted nas until")
+    assert home.ok("anna-watch", "muted").split() == ["nas"]
+    exchange(telegram, "/unmute the nas")
+    exchange(telegram, f"/mute pool 2h —from {tomorrow} 22:00")
+    assert "22:00" in home.ok("anna-watch", "muted", "--until")
+    assert "send /mute NAME WHEN" in exchange(telegram, "/mute nas")
+    assert runs(home) == []
+
+
+def test_status_of_one_machine_check_or_thing_has_its_uptime_and_a_cause_elsewhere(home, telegram):
+    page_lab.build(home)
+    home.start("anna-tg-direct")
+    nas = exchange(telegram, "/status the NAS.lan")
+    assert nas.startswith("⚠ pool tank on nas is 87% full\nOK / on nas") and "traefik" not in nas
+    assert nas.endswith("Uptime of nas in the past 30 days: 100%, with no outage.")
+    wiki = exchange(telegram, "/status wiki")
+    assert re.fullmatch(
+        r"(?s)⛔ container traefik on dock.*Uptime of wiki .*: 99\.\d+%, with \d outages?\.", wiki
+    )
+    assert "Uptime of gateway" in exchange(telegram, "/status ping")
+    assert (
+        exchange(telegram, "/status jellyfun") == "⚠ I watch nothing called jellyfun; did you mean jellyfin?"
+    )
+    assert runs(home) == []
+
+
+def test_status_puts_the_labs_warnings_before_annas_own(home, telegram, bot):
+    disk_at(home, 88)
+    write_check(home, "aaa", finding("⚠", "3 updates are waiting", id="updates"))
+    write_check(home, "zzz", *(f"⚠ fan {name} is slow" for name in "abcd"))
+    home.ok("anna-watch")
+    lines = exchange(telegram, "/status").splitlines()
+    assert [line.split()[1] for line in lines[1:6]] == ["zzz:"] * 4 + ["aaa:"]
+    assert lines[6].startswith("…and ")
+
+
 def test_remind_sets_a_ping_and_guesses_no_time(home, telegram):
     home.now = "2026-11-05 09:00"
     home.start("anna-tg-direct")
@@ -170,6 +209,17 @@ def test_page_sends_the_status_page_or_says_why_not(home, telegram, nas, bot):
     assert sent["chat_id"] == str(SAM)
     assert sent["document"] == ("page.html", (home.state / "page.html").read_bytes())
     assert b"tank on nas is degraded" in sent["document"][1] and len(telegram.texts) == 2
+
+
+def test_expected_retires_a_thing_that_is_gone(home, telegram, bot):
+    kept = finding("OK", "container db is running", id="db", name="container db", lasting=True)
+    write_check(home, "dock", kept, finding("OK", "running", id="web", name="container web", lasting=True))
+    home.ok("anna-watch")
+    write_check(home, "dock", kept)
+    home.ok("anna-watch")
+    press(home, telegram, "Expected")
+    assert "✓" in telegram.showing("container web")["text"]
+    assert "⛔" not in home.ok("anna-status")
 
 
 # Buttons that the model offers

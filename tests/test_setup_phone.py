@@ -89,7 +89,7 @@ def test_the_readmes_commands_give_a_paired_phone_a_machine_an_alert_and_the_pag
             set_up_and_pair(home, botfather, *command) if "setup-phone" in line else home.ok(*command)
     finally:
         link.stop()
-    assert f"<h3>{HOST} " in (home.state / "page.html").read_text()
+    assert f"<h3>{HOST}<" in (home.state / "page.html").read_text()
     message = botfather.showing("A first alert")
     assert message["text"].count("⛔") == 1, "a home without Claude Code has no brain to miss"
     botfather.press(next(label for label in buttons_of(message) if label.startswith("Ack")), message)
