@@ -1,4 +1,4 @@
-"""A month across an upgrade and a change of the clocks, with something going wrong most days.
+"""A month across two upgrades and a change of the clocks, with something going wrong most days.
 
 One seed lives it by default, and --month-seeds N has N do so.
 """
@@ -19,7 +19,7 @@ from support.released import RELEASES, unpack
 from support.telegram import TOKEN
 
 CLOCK_CHANGES = date(2026, 3, 29), date(2026, 10, 25)
-DAYS, UPGRADE_DAY, FULL_DAY = 30, 10, 23
+DAYS, FIRST_UPGRADE_DAY, UPGRADE_DAY, FULL_DAY = 30, 6, 10, 23
 OLD_TROUBLES = ["telegram down", "model down", "writes cut short", "switched off", "conflict"]
 NEW_TROUBLES = ["disk full", "writes cut short", "switched off", "switched off", "paused"]
 MILD_TROUBLES = ["telegram down", "ntfy down", "model down", "conflict"]  # an afternoon may share their day
@@ -38,10 +38,12 @@ def plan(dice, lab):
     def spread(days, count):
         return dice.sample(days + [("", None)] * (count - len(days)), count)
 
-    old = spread([(trouble, None) for trouble in OLD_TROUBLES], UPGRADE_DAY - 2)
+    old = spread([(trouble, None) for trouble in OLD_TROUBLES], UPGRADE_DAY - 3)
+    old.insert(FIRST_UPGRADE_DAY - 2, ("", None))
     faults = dice.sample([lab.unit_fails, lab.unit_fails, lab.machine_goes_dark, lab.heartbeat_stops], 4)
     new = [(trouble, None) for trouble in NEW_TROUBLES] + list(zip(MILD_TROUBLES, faults, strict=True))
-    answers = [lab.unit_fails, lab.heartbeat_stops, lab.nag, lab.approve, lab.approve, lab.clock_jumps]
+    answers = [lab.unit_is_fixed, lab.pool_worsens, lab.nag, lab.approve, lab.approve, lab.clock_jumps]
+    answers += [lab.proxy_stops, lab.maintenance, lab.mount_vanishes]
     new = spread(new + [("", afternoon) for afternoon in answers], DAYS - UPGRADE_DAY - 1)
     days = [("", None), *old, ("", None), *new]
     days.insert(FULL_DAY - 1, ("", lab.disk_fills))
@@ -71,16 +73,37 @@ def assert_each_reminder_and_answer_came_once(month):
 
 def assert_each_fault_was_told_in_time_and_cleared_once(month, lab):
     for fault in lab.faults:
-        told = [month.copies(place, f"^⛔ .*{fault.words}") for place in DESTINATIONS]
+        summed_up = [month.copies(place, f"^(- |  ).*{fault.words}") for place in DESTINATIONS]
+        told = [month.copies(place, f"^⛔ (?!Still open).*{fault.words}") for place in DESTINATIONS]
         cleared = [month.copies(place, f"^✅ .*{fault.words}") for place in DESTINATIONS]
-        for copies in *told, *cleared:
-            assert copies and not has_needless_repeat(copies), (fault, copies)
-        assert min(copies[0].when for copies in told) <= fault.began + PROMISED, (fault, told)
+        for alerts, all_clears, summaries in zip(told, cleared, summed_up, strict=True):
+            assert (alerts or summaries) and not has_needless_repeat(alerts), (fault, alerts)
+            assert (all_clears or summaries or not fault.ends) and not has_needless_repeat(all_clears), fault
+        assert min(copies[0].when for copies in told if copies) <= fault.began + PROMISED, (fault, told)
     foreseen = month.copies("telegram", "^⚠ forecast: / on")[0].when
     assert foreseen < at(month.days[FULL_DAY - 1], "00:00")
     assert month.copies("telegram", f"^⛔ disk: {month.home.path} 100%")
+
+
+def assert_the_watch_said_no_more(month, lab):
+    """No blip, nothing that was muted, no effect apart from its cause, and nothing again after an upgrade."""
+    for words in *lab.unheard, "^⛔ .*answers? 502", "^✅ .*(tank is full|is gone)":
+        assert not month.copies("telegram", words), words
+    assert "4 sites behind it" in month.copies("ntfy", "^⛔ .*traefik is stopped")[0].text
+    alerts = [
+        one
+        for one in month.copies("telegram", "⛔ .*out of paper")
+        if not one.text.startswith("Good morning")
+    ]
+    assert len(alerts) == 1 and month.copies("telegram", "^✅ .*out of paper")
+
+
+def assert_nothing_ran_without_its_tap(month, lab):
+    restarted = [call.split()[-1] for call in lab.box.calls("systemctl") if call.startswith("restart")]
+    assert restarted == lab.tapped
     changes = json_lines(month.ok("anna-changes", "--json", "--since", "40 days ago"))
-    assert Counter(change["call"] for change in changes) == Counter(lab.approved)
+    calls = [change["call"] for change in changes if not any(unit in change["call"] for unit in lab.tapped)]
+    assert Counter(calls) == Counter(lab.approved) and len(changes) == len(calls) + len(lab.tapped)
 
 
 def assert_nothing_is_left_over(month):
@@ -114,7 +137,7 @@ def assert_a_quiet_day_sends_only_the_morning_message(month):
     month.model.script["Verify first"] = ["## Needs action today\n- nothing"]
     before, day = len(month.heard), month.days[-1] + timedelta(1)
     jobs = {"01:00": "anna-evening", "04:00": "anna-run /anna-morning morning", "07:30": "anna-digest"}
-    jobs |= {f"{hour:02}:20": "anna-watch" for hour in range(3, 24, 4)}
+    jobs |= {f"{hour:02}:20": "anna-watch --due" for hour in range(3, 24, 4)}
     jobs |= {f"{hour:02}:21": "anna-clock tick" for hour in range(3, 24, 4)}
     for clock, command in sorted(jobs.items()):
         month.now = at(day, clock)
@@ -134,15 +157,21 @@ def test_a_month_of_faults_loses_nothing(home, everyday_programs, model, telegra
         with Lab(month, Home(home.base / "nas", everyday_programs)) as lab:
             for day, (trouble, afternoon) in zip(days, plan(month.dice, lab), strict=True):
                 month.trouble, month.calm = trouble, trouble == "calm"
+                if day == days[FIRST_UPGRADE_DAY - 1]:
+                    month.upgrade_to(unpack(RELEASES[2], home.base / "second-release"))
                 if day == days[UPGRADE_DAY - 1]:
                     month.upgrade()
-                    lab.add_check()
+                    lab.add_checks()
+                if day == days[DAYS - 1]:
+                    home.executable(home.record / "checks/printer", "echo OK the printer has paper")
                 if day >= days[UPGRADE_DAY]:
                     lab.fill_a_little()
                 if trouble != "switched off":
                     month.live(day, afternoon)
             assert_each_reminder_and_answer_came_once(month)
             assert_each_fault_was_told_in_time_and_cleared_once(month, lab)
+            assert_the_watch_said_no_more(month, lab)
+            assert_nothing_ran_without_its_tap(month, lab)
             assert_nothing_is_left_over(month)
             assert_no_secret_leaked(month)
             assert_a_quiet_day_sends_only_the_morning_message(month)

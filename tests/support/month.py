@@ -130,17 +130,18 @@ class Month:
         out, err = child.communicate(stdin, timeout=180)
         assert "Traceback" not in err, err
         assert PASTED not in out + err or command[0] == "anna-launch"
-        wait_for(lambda: not self.home.processes())
+        wait_for(lambda: not self.home.processes(), seconds=240)
         self.collect(certain=not killed and not lost)
         assert not (self.calm and child.returncode), (command, err)
         return child.returncode == 0 and not killed and not lost
 
     def round(self):
-        """A round of the watch. After a power cut, its timer starts another in two minutes."""
-        self.step("anna-watch")
+        """A run of the watch. After a power cut, its timer starts another in a minute."""
+        command = ["anna-watch", "--due"] if self.root == ROOT else ["anna-watch"]
+        self.step(*command, seconds=1)
         while self.killed:
-            self.now += timedelta(minutes=2)
-            self.step("anna-watch")
+            self.now += timedelta(minutes=1)
+            self.step(*command, seconds=1)
 
     def name_of(self, text):
         name = re.match(r"(ping|answer to chat|result of job|⚠ The run)[- ]#?\w+|repeat-\w+|", text)[0]
@@ -210,7 +211,7 @@ class Month:
         for daemon in daemons:
             daemon.send_signal(signal.SIGTERM)
             daemon.communicate()
-        wait_for(lambda: not self.home.processes())
+        wait_for(lambda: not self.home.processes(), seconds=240)
         self.collect(certain=not killed)
 
     def brain(self):
@@ -306,6 +307,15 @@ class Month:
                 self.now = max(self.now, at(day, clock))
                 print(day, clock, self.trouble, event.__name__)  # shown when the test fails
                 event()
+
+    def upgrade_to(self, release):
+        """There a fault is told and acknowledged, which is never to be told again."""
+        self.root = release
+        self.ok("anna-install")
+        self.home.executable(self.home.record / "checks/printer", "echo ⛔ the printer is out of paper")
+        self.ok("anna-watch")
+        self.ok("anna-watch", "ack", "printer")
+        self.collect(certain=False)
 
     def upgrade(self):
         self.root = ROOT

@@ -4,13 +4,17 @@ import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from support.checks import write_check
 from support.gate import DESTROY, ENGINE, block
 from support.home import wait_for
 from support.machine import StandIn
 from support.sshd import HOST, Sshd
 from support.telegram import buttons_of
+from support.watch import Sites, fault, well
 
-ROUND = timedelta(minutes=15)
+ROUND, MINUTE = timedelta(minutes=15), timedelta(minutes=1)
+SITES = "wiki", "photos", "music", "books"
+ODD_DATE = {"ts": "Mon Jan 4 07:55:01 UTC 2027", "text": "rebooted"}
 FILLS_A_DAY = 4  # percent
 
 
@@ -18,12 +22,14 @@ FILLS_A_DAY = 4  # percent
 class Fault:
     words: str  # a pattern for its line
     began: datetime
+    ends: bool  # with an all-clear of its own
 
 
 class Lab:
     def __init__(self, month, machine):
         self.month, self.home, self.telegram = month, month.home, month.telegram
-        self.faults, self.approved = [], []
+        self.faults, self.approved, self.tapped, self.unheard = [], [], [], []
+        self.sites = Sites()
         self.used, self.is_filling = 30, True
         self.box = StandIn(machine)
         self.box.serve()
@@ -32,14 +38,29 @@ class Lab:
 
     def __enter__(self):
         self.link.start()
+        self.sites.__enter__()
         return self
 
     def __exit__(self, *_):
         self.link.stop()
+        self.sites.__exit__()
 
-    def add_check(self):
+    def add_checks(self):
         self.set_disk(self.used)
         self.month.ok("anna-add-check", "machine", "nas", "--ssh", HOST)
+        self.set_proxy(is_up=True)
+        for site in SITES:
+            self.month.ok("anna-add-check", "url", site, f"{self.sites.url}/{site}", "--needs", "proxy")
+
+    def set_proxy(self, is_up):
+        """Its odd date must cost no alert all month."""
+        line = (
+            well("traefik", changes=[ODD_DATE], host="dock")
+            if is_up
+            else fault("traefik", "stopped", host="dock")
+        )
+        write_check(self.home, "proxy", line)
+        self.sites.status = 200 if is_up else 502
 
     def set_disk(self, percent):
         self.used = percent
@@ -50,25 +71,34 @@ class Lab:
             self.set_disk(self.used + FILLS_A_DAY)
 
     def set_failed_units(self, row):
-        self.box.answers("systemctl", list_units=f"echo {row}")
+        self.box.write("/failed", row)
+        self.box.answers("systemctl", list_units="cat /failed", restart=": >/failed")
 
-    def rounds(self, count):
+    def rounds(self, count, apart=ROUND):
         for _ in range(count):
-            self.month.now += ROUND
+            self.month.now += apart
             self.month.step("anna-clock", "tick")
             self.month.round()
 
-    def expect(self, words, rounds=1):
+    def expect(self, words, rounds=1, apart=ROUND, ends=True):
         """A fault begins now."""
-        self.faults.append(Fault(words, self.month.now))
-        self.rounds(rounds)
+        self.faults.append(Fault(words, self.month.now, ends))
+        self.rounds(rounds, apart)
         self.month.tick()
 
     def press(self, verb, words, times=1):
         """Press the button that starts with this verb, under the newest message that has these words."""
-        while not self.month.copies("telegram", words):
-            self.month.tick()
-        shown = self.telegram.showing(words)
+
+        def messages():
+            offering = [
+                one for one in self.telegram.shown if any(label.startswith(verb) for label in buttons_of(one))
+            ]
+            return [one for one in offering if words in one["text"]]
+
+        for _ in range(30):
+            if not messages():
+                self.rounds(1)
+        shown = messages()[-1]
         label = next(label for label in buttons_of(shown) if label.startswith(verb))
         self.telegram.faults["sendMessage"] = []
         bot = self.month.start("anna-tg-direct")
@@ -78,7 +108,7 @@ class Lab:
         wait_for(lambda: not self.telegram.updates and shown["text"] != as_shown["text"])
         bot.terminate()
         bot.communicate()
-        wait_for(lambda: not self.home.processes())
+        wait_for(lambda: not self.home.processes(), seconds=240)
         self.month.collect(certain=False)
 
     # The afternoons
@@ -92,17 +122,72 @@ class Lab:
         self.set_failed_units("")
         self.rounds(1)
 
+    def unit_is_fixed(self):
+        """The offer is tapped twice. Every other failed unit gets an offer too, which nobody takes."""
+        unit = f"app{len(self.faults)}.service"
+        self.set_failed_units(f"{unit} loaded failed failed An app")
+        self.month.calm = True
+        self.expect(f"{unit} on {HOST} has failed", ends=False)
+        self.press("Fix", unit, times=2)
+        self.month.calm = False
+        self.tapped.append(unit)
+        self.rounds(1)
+
     def machine_goes_dark(self):
         self.link.stop()
-        self.expect(f"I cannot see nas on {HOST}", rounds=6)
+        self.expect(f"{HOST} does not answer", rounds=4, apart=MINUTE)
+        self.rounds(2)
         self.link.start()
+        self.rounds(1)
+
+    def proxy_stops(self):
+        """First one site has a blip. Nothing is killed during it, which would make it last."""
+        self.rounds(1)
+        self.month.calm, self.sites.statuses = True, {"wiki": 503}
+        self.rounds(1, MINUTE)
+        self.month.calm, self.sites.statuses = False, {}
+        self.unheard.append("answers? 503")
+        self.rounds(1, MINUTE)
+        self.set_proxy(is_up=False)
+        self.expect("traefik is stopped", rounds=3, apart=MINUTE)
+        self.set_proxy(is_up=True)
+        self.rounds(2, MINUTE)
+
+    def maintenance(self):
+        """The machine is worked on within a window, while an alert about something else still comes."""
+        self.month.ok("anna-watch", "mute", "nas", "90min", "--from", "+10min")
+        self.set_failed_units("upgrade.service loaded failed failed An upgrade")
+        self.unheard.append(r"upgrade\.service")
+        for text in "the door is open", "the door was forced":
+            self.month.ok("anna-alert", "raise", "shed", text)
+        self.faults.append(Fault("the door is open", self.month.now, ends=False))
+        self.expect("the door was forced", rounds=2)
+        self.month.ok("anna-alert", "clear", "shed")
+        self.set_failed_units("")
+        self.rounds(5)
+
+    def mount_vanishes(self):
+        self.box.mount("/srv", 50, source="/dev/vdb")
+        self.rounds(1)
+        self.box.unmount("/srv")
+        self.expect(f"/srv on {HOST} is gone", ends=False)
+        self.press("Expected", "/srv")
+        self.rounds(1)
+
+    def pool_worsens(self):
+        write_check(self.home, "pool", fault("tank", "full"))
+        self.expect("tank is full", ends=False)
+        self.press("Ack", "tank is full")
+        write_check(self.home, "pool", fault("tank", "corrupt"))
+        self.expect("tank is corrupt")
+        write_check(self.home, "pool", well("tank"))
         self.rounds(1)
 
     def heartbeat_stops(self):
         name = f"dump{len(self.faults)}"
-        self.month.ok("anna-alert", "beat", name, "--within", "1h")
-        self.month.now += timedelta(hours=1)
-        self.expect(rf"inbound: .*\b{name}\b")
+        self.month.ok("anna-alert", "beat", name, "--within", "30min")
+        self.rounds(2)
+        self.expect(rf"inbound: .*\b{name}\b", rounds=2)
         self.month.ok("anna-alert", "beat", name, "--within", "1h")
         self.rounds(1)
         self.month.ok("anna-alert", "clear", name)
@@ -153,7 +238,7 @@ class Lab:
         wrong = month.now + timedelta(days=400)
         for command in "anna-clock tick", "anna-watch":
             self.home.ok(*command.split(), at=wrong)
-        wait_for(lambda: not self.home.processes())
+        wait_for(lambda: not self.home.processes(), seconds=240)
         self.telegram.sent.clear()
         month.tick()
         self.rounds(1)
