@@ -97,6 +97,7 @@ def test_a_wrong_word_is_refused(home, words, message):
 def test_help_lists_every_command_and_explains_each(home):
     screen = home.ok("anna", "help").splitlines()
     assert len(screen) <= 24 and max(map(len, screen)) <= 80
+    assert {"alert", "lab", "status", "doctor"} <= {line.split()[0] for line in screen}
     listed = re.findall(r"(?m)^  (\S+)", home.ok("anna", "help", "--all"))
     assert re.fullmatch(r"anna \d+\.\d+\.\d+\n", home.ok("anna", "--version"))
     assert sorted(listed) == sorted(file.name.removeprefix("anna-") for file in ROOT.glob("bin/*-*"))

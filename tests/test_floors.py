@@ -70,7 +70,7 @@ def test_the_table_excuses_only_what_a_script_really_starts():
 
 
 def test_only_commands_are_on_the_path_and_they_are_few():
-    assert len(list((ROOT / "bin").iterdir())) <= 49
+    assert len(list((ROOT / "bin").iterdir())) <= 48
 
 
 def test_an_upward_call_and_a_circle_are_noticed():

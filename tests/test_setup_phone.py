@@ -71,7 +71,7 @@ def test_no_model_sets_up_the_phone(home):
 def test_the_readmes_commands_give_a_paired_phone_a_machine_an_alert_and_the_page(
     home, botfather, systemd, request, way
 ):
-    lines = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1].splitlines()
+    lines = re.findall(r"^bin/anna .*", (ROOT / "README.md").read_text(), re.M)
     assert len(["git clone", *lines]) <= 6
     source = commit_all(home, copy_project(home.base / "upstream"))
     home.git("clone", f"file://{source}", "anna", cwd=home.path)
