@@ -59,7 +59,6 @@ __all__ = [
     "Probe",
     "Round",
     "Thing",
-    "Unreachable",
     "append_jsonl",
     "as_watched",
     "ask",
@@ -142,7 +141,6 @@ __all__ = [
     "warn",
     "with_section",
     "write_atomic",
-    "zone",
 ]
 
 TYPE_CHECKING = False
@@ -382,7 +380,7 @@ if TYPE_CHECKING:
     # From the watch to anna-history: between these two epoch times, a section had a ⛔ or had none.
     Span = TypedDict("Span", {"section": str, "from": float, "to": float, "up": bool})
 
-    # A line of `anna-follow mutes`. It has a `from` if it was set to begin later, and an `every` if it repeats.
+    # A line of `anna-follow mutes`. It has a `from` if it begins later, and an `every` if it repeats.
     MuteLine = TypedDict("MuteLine", {"name": str, "from": str, "until": str, "every": str, "text": str})
 
     class HistoryRound(TypedDict):
@@ -1305,7 +1303,7 @@ def path(key: str, default: str = "") -> Path:
     return Path(get(key, default)).expanduser()
 
 
-def zone() -> ZoneInfo:
+def _zone() -> ZoneInfo:
     """The user's zone, which is also `TZ`. The gate lets a read through without the time to load it."""
     global TZ
     if "TZ" not in globals():
@@ -1320,18 +1318,18 @@ if not TYPE_CHECKING:  # where it would hide every misspelt name
     def __getattr__(name: str) -> ZoneInfo:
         if name != "TZ":
             raise AttributeError(f"anna_cfg has no {name}")
-        return zone()
+        return _zone()
 
 
 def now() -> datetime:
     """This moment, in the user's zone."""
-    return datetime.now(zone())
+    return datetime.now(_zone())
 
 
 def parse_time(stamp: str) -> datetime:
     """Read a stored ISO 8601 time, in the user's zone unless it names another."""
     moment = datetime.fromisoformat(stamp)
-    return moment.astimezone(zone()) if moment.tzinfo else moment.replace(tzinfo=zone())
+    return moment.astimezone(_zone()) if moment.tzinfo else moment.replace(tzinfo=_zone())
 
 
 def span(seconds: float) -> str:
@@ -1729,7 +1727,7 @@ def report(findings: Iterable[Finding], host: str = "") -> None:
         for finding in findings:
             finding.host = finding.host or host
             print(json.dumps(finding.to_json()) if section else finding.line())
-    except Unreachable as error:
+    except _Unreachable as error:
         silent = Finding("⛔", str(error), id="(host)", host=host, state="unreachable")
         print(json.dumps(silent.to_json()) if section else silent.line())
     except AnnaError as error:
@@ -1762,7 +1760,7 @@ def check_memory(subject: str) -> Iterator[Json]:
 # Looking at a machine
 
 
-class Unreachable(AnnaError):
+class _Unreachable(AnnaError):
     """The host does not answer at all. report() makes that a fault, where other failures are unverified."""
 
 
@@ -1773,7 +1771,7 @@ def need_login(host: str, result: CompletedProcess[str]) -> None:
     said = reason(result)  # only the last line, since a banner may hold any words
     for pattern, why in _SSH_SILENCES:
         if re.search(pattern, said):
-            raise Unreachable(f"{host} does not answer: {why}")
+            raise _Unreachable(f"{host} does not answer: {why}")
     raise AnnaError(said)
 
 
@@ -2078,7 +2076,7 @@ def read_stream_day(file: Path) -> Iterator[tuple[int, datetime, StreamLine]]:
 
 def read_stream(since: datetime) -> Iterator[tuple[datetime, StreamLine]]:
     """Yield the time and the entry of each stream line after this moment, oldest first."""
-    first = since.astimezone(zone()).date()
+    first = since.astimezone(_zone()).date()
     for offset in range((now().date() - first).days + 1):
         for _, moment, entry in read_stream_day(STATE / f"stream/{first + timedelta(offset)}.jsonl"):
             if moment.timestamp() > since.timestamp():

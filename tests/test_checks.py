@@ -77,16 +77,16 @@ def test_an_overdue_ping_and_a_mangled_line_are_reported(home):
     with (home.record / "clock/2026-11.md").open("a") as month:
         month.write("- [ ] tomorrowish ping feed the cat\n")
     overdue, mangled = section(home, "clock", at="2026-11-05 10:00")
-    assert overdue.startswith("⛔ clock: 1 ping/run item(s) past due")
+    assert overdue.startswith("⛔ clock: 1 reminder should have fired")
     assert mangled.startswith("⚠ clock: ") and "2026-11.md" in mangled
 
 
 def test_an_outbox_that_stays_stuck_needs_the_user(home, telegram):
     telegram.outage = 502
     home.ok("anna-notify", "hello", at="2026-11-05 08:00")
-    assert section(home, "clock", at="2026-11-05 08:05")[1].startswith("⚠ clock: 1 message(s) stuck")
+    assert section(home, "clock", at="2026-11-05 08:05")[1].startswith("⚠ clock: 1 message stuck")
     _, stuck, why = section(home, "clock", at="2026-11-05 09:00")
-    assert stuck.startswith("⛔ clock: 1 message(s) stuck")
+    assert stuck.startswith("⛔ clock: 1 message stuck")
     assert "502" in why
 
 

@@ -51,7 +51,7 @@ def test_export_then_ingest_gives_the_same_journal(home):
         | {name: words() for name in ("speaker", "project", "client") if chance.random() < 0.5}
         for number in range(500)
     ]
-    assert ingest(home, *messages, *messages[:9]) == "added 500 message(s); 9 already there or deleted\n"
+    assert ingest(home, *messages, *messages[:9]) == "added 500 messages; 9 already there or deleted\n"
     assert journal(home) == messages
     assert journal(home, "s1") == messages[250:]
     exported = home.write("journal.jsonl", home.ok("anna-continuity", "export"))
@@ -299,7 +299,7 @@ def test_a_real_claude_session_lands_once_through_a_resume_and_a_fork(home, mode
     clients = status(home)["clients"]
     assert clients["claude"]["hooks"].startswith("configured") and clients["claude"]["acknowledged"]
     shown = home.ok("anna-continuity", "status")
-    assert "journal: 7 message(s)" in shown and "last acknowledged: never" in shown.partition("codex:")[2]
+    assert "journal: 7 messages" in shown and "last acknowledged: never" in shown.partition("codex:")[2]
 
 
 @pytest.mark.slow

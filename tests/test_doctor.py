@@ -192,7 +192,7 @@ def test_pairing_gives_the_bot_a_chat(home, telegram, systemd):
 @pytest.mark.slow
 def test_a_reminder_that_is_past_due(home, telegram):
     home.ok("anna-clock", "add", "09:00", "--ping", "Dentist", at="2020-01-01 08:00")
-    apply(home, named(doctor(home), "outbox", "⛔", "past due"))
+    apply(home, named(doctor(home), "outbox", "⛔", "should have fired"))
     assert telegram.texts == ["Dentist (late: was due 2020-01-01 09:00)"]
     assert_well(home, "outbox")
 
@@ -225,14 +225,14 @@ def test_the_records_remote(home):
     apply(home, named(doctor(home), "record", "⚠", "there is no record"))
     assert_well(home, "record")
     home.git("remote", "add", "origin", home.base / "remote.git")
-    named(doctor(home), "record", "⚠", "1 commit(s) of the record are not pushed")
+    named(doctor(home), "record", "⚠", "the record has 1 commit not yet pushed")
     home.run("anna-record", "push")
     finding = named(doctor(home), "record", "⚠", "push failed")
     home.git("init", "--bare", home.base / "remote.git")
     apply(home, finding)
     assert_well(home, "record")
     home.git("commit", "--allow-empty", "-m", "By hand")
-    apply(home, named(doctor(home), "record", "⚠", "not pushed"))
+    apply(home, named(doctor(home), "record", "⚠", "not yet pushed"))
     assert_well(home, "record")
 
 

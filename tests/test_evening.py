@@ -66,7 +66,7 @@ def test_missed_days_are_folded_and_only_what_was_named_is_retired(home, model, 
     assert len(offered(model.requests[-1])) == 5
     assert folded(home) == ["2026-10-30", "2026-11-05"]
     assert (done.exists(), skipped.exists()) == (False, True)
-    assert "1 draft(s) and 1 stream day(s) wait" in telegram.texts[0]
+    assert "1 draft and 1 day of the stream wait" in telegram.texts[0]
 
     model.script["Fold these files"] = [lambda request: "FOLDED: " + " ".join(offered(request))]
     home.ok("anna-evening", at=NIGHT)
@@ -83,7 +83,7 @@ def test_a_backlog_goes_in_several_runs_and_a_failed_run_retires_nothing(home, m
     assert sorted(file.name for file in home.state.glob("drafts/*.md")) == names[1:]
     assert not any(names[2] in offered(request) for request in model.requests)
     assert any(
-        "2 draft(s) and 0 stream day(s) wait for the next night" in line["text"] for line in home.stream()
+        "2 drafts and 0 days of the stream wait for the next night" in line["text"] for line in home.stream()
     )
     assert [text[:24] for text in telegram.texts] == ["⚠ The evening run failed"]
 

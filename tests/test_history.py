@@ -85,7 +85,7 @@ def test_a_sawtooth_a_copy_or_noise_is_no_trend_and_growth_beneath_them_is(home)
 @pytest.mark.slow
 def test_years_of_points_are_thinned_and_the_latest_are_kept_whole(home):
     values = [number % 50 for number in range(200_000)]
-    assert add(home, {"tank": values}, timedelta(minutes=15)) == "added 200000 point(s) to 1 series\n"
+    assert add(home, {"tank": values}, timedelta(minutes=15)) == "added 200000 points to 1 series\n"
     points = stored(home)["tank"]["points"]
     assert len(points) < 2500 and points[0][0] < "2021-04"
     assert [value for _, value in points[-200:]] == values[-200:]

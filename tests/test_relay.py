@@ -114,7 +114,7 @@ def test_the_hook_leaves_what_does_not_fit_for_take(home):
     names = [send(home, "😀" * 4000) for _ in range(2)]
     context = prompt(home)
     assert len(context.encode("utf-16-le")) < 2 * 10_000
-    assert "1 more hand-off(s)" in context
+    assert "More hand-offs wait than fit here (1)" in context
     assert names_in(home, "new") == {names[1]}
     assert names[1] in home.ok("anna-relay", "take")
 

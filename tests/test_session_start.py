@@ -29,7 +29,7 @@ def test_a_session_is_told_the_gap_the_needs_and_the_handoff(home, source):
     for words in (
         "verify it",
         "2 d 11 h ago",
-        "1 day(s) old):\n> - ⛔ tank is degraded\n\nHandoff: swap the disk\n",
+        "1 day old):\n> - ⛔ tank is degraded\n\nHandoff: swap the disk\n",
     ):
         assert words in text
     assert "only watched" not in text

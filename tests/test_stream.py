@@ -114,7 +114,7 @@ def test_context_fits_and_says_what_it_left_out(home):
     home.write(home.state / "stream/2026-11-05.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
     context = prompt(home, "Hello")
     assert len(context.encode("utf-16-le")) // 2 < 10_000
-    assert "earlier line(s) left out" in context
+    assert "earlier lines left out" in context
     assert "[a] 49 " in context
 
 

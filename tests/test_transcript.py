@@ -171,7 +171,7 @@ def test_damaged_lines_are_counted_and_a_half_written_one_is_left_for_later(home
     *found, end = map(json.loads, result.stdout.splitlines())
     assert said(found) == [("user", "one"), ("assistant", "two")]
     assert (result.returncode, end["offset"]) == (0, len(whole.encode()))
-    assert "5 line(s)" in result.stderr
+    assert "5 lines" in result.stderr
 
 
 def test_reading_a_growing_file_in_pieces_gives_each_message_once(home):

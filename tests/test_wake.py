@@ -170,7 +170,7 @@ def test_a_thread_stays_open_until_it_is_closed_or_old(home):
     remember(home, 25, "Began", open_threads="label the caddy; order a fan")
     remember(home, 26, "Something else")
     remember(home, 27, "Ordered", closed_threads="order a fan")
-    assert wake(home)["Open threads"] == "- label the caddy (3 day(s) old, in home)"
+    assert wake(home)["Open threads"] == "- label the caddy (3 days old, in home)"
     assert "Open threads" not in wake(home, at="2026-12-28 09:00")
 
 
