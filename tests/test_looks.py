@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import time
 
 import pytest
 
@@ -90,6 +91,22 @@ def test_a_slow_check_or_site_holds_back_no_other_look(home):
         child.communicate(timeout=30)
         sites.released.set()
     wait_for(lambda: not home.processes())
+
+
+def test_response_ms_leaves_out_the_start_of_the_check_and_the_other_sites(home):
+    """The figures are compared with each other, so that a busy machine cannot fail this."""
+    with Sites() as sites:
+        for name in "slow", "wiki":
+            ready_made(home, name, "url", f"{sites.url}/{name}")
+        home.executable(home.programs / "python3", f'sleep 1; exec {sys.executable} "$@"')
+        began = time.monotonic()
+        child = home.start("anna-checks", "--looks", "--", "slow", "wiki")
+        (quick,) = json.loads(next(child.stdout))["findings"]
+        time.sleep(1)
+        sites.released.set()
+        (slow,) = json.loads(child.communicate()[0])["findings"]
+    whole_ms = 1000 * (time.monotonic() - began)
+    assert quick["metrics"]["response_ms"] < slow["metrics"]["response_ms"] < whole_ms - 2000
 
 
 def test_sites_are_looked_at_from_one_process(home):

@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks.tools import BASELINE, furnished_home, show
 from support.watch import Sites, Watch
 
-SITES = 30
+SITES, SERVER_MS = 30, 50
 
 
 def processor_seconds(home, *command):
@@ -44,3 +44,8 @@ def measure(options):
             assert sites.requests == before + SITES
         show(f"a minute's look at {SITES} sites, processor time", f"{median(busy):.1f}×", "40×")
         show("a minute with nothing due, likewise", f"{median(idle):.1f}×", "5×")
+        sites.seconds = SERVER_MS / 1000
+        home.ok("anna-watch")
+        findings = json.loads((home.state / "watch/round.json").read_text())["findings"]
+        measured = median(one["metrics"]["response_ms"] for one in findings if one["id"].startswith("http"))
+        show(f"response_ms in a round, of a server that takes {SERVER_MS}", f"{measured:.0f} ms")

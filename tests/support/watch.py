@@ -1,6 +1,7 @@
 """Running the watch minute by minute, and answering it as the phone would."""
 
 import json
+import time
 from datetime import datetime, timedelta
 
 from support.checks import disk_at, finding, json_lines, write_check
@@ -11,14 +12,15 @@ START = datetime(2026, 11, 5, 10, 10)
 
 
 class Sites(Server):
-    """Every path answers with `status`, or with its own in `statuses`."""
+    """Every path answers with `status`, or with its own in `statuses`, after `seconds`."""
 
     def __init__(self):
         super().__init__()
-        self.status, self.statuses, self.requests = 200, {}, 0
+        self.status, self.statuses, self.requests, self.seconds = 200, {}, 0, 0
 
     def answer(self, path, headers, body):
         self.requests += 1
+        time.sleep(self.seconds)
         return self.statuses.get(path.strip("/"), self.status), b"hello"
 
 
