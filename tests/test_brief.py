@@ -83,7 +83,7 @@ def test_the_clock_and_the_weeks_runs(home):
     assert found["Next"] == f"{tomorrow} 2026-11-06 09:00 ping call"
     assert found["This week"] == "3 runs, 1 failed, $0.75"
     assert found["Needs action today"] == [
-        f"fired unheard, with no bot: {unheard} 2026-11-05 07:00 ping pills",
+        f"this reminder was due, but no phone is set up: {unheard} 2026-11-05 07:00 ping pills",
         f"{note} 2026-11-05 note water the fig",
     ]
     assert found["Watch"][-2:] == [found["Next"], "⚠ the x run of Thu 04:00 failed; see x.md"]

@@ -246,7 +246,7 @@ def test_capture(home, everyday_programs):
     link = Sshd(home, machine)
     message = {"id": "1", "session": "s", "ts": "2026-11-05T08:00:00Z", "role": "user", "text": "hello"}
     home.ok("anna-uplink", "add", "claude", stdin=json.dumps(message) + "\n")
-    finding = named(doctor(home), "capture", "⚠", "1 batch(es)")
+    finding = named(doctor(home), "capture", "⚠", "upload, in 1 file")
     link.start()
     try:
         apply(home, finding)

@@ -126,7 +126,7 @@ def test_batches_wait_while_the_key_or_the_far_journal_is_damaged(home, machine,
     sshd.start()
     assert "did not take the messages" in home.refused("anna-uplink", "drain")
     in_the_way.rmdir()
-    assert home.ok("anna-uplink", "drain") == "sent 2 batch(es)\n"
+    assert home.ok("anna-uplink", "drain") == "sent 2 files of messages\n"
     assert texts(machine) == ["same"]
 
 
