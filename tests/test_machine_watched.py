@@ -95,6 +95,7 @@ def test_an_upgrade_announces_nothing_twice_and_keeps_the_history(home, box, new
     box.mount("/srv", 99)
     box.mount("/old", 10)
     box.pools(tank=("ONLINE\t96%", WELL), spare=("ONLINE\t1%", WELL.replace("tank", "spare")))
+    box.link("/sys/block/sda", "../devices/ata1/block/sda")  # and it has no name in /dev/disk/by-id
     box.smart(sda={"serial_number": "S1", "smart_status": {"passed": False}, "temperature": {"current": 41}})
     box.write("/proc/mdstat", "md0 : active raid1 sda1[0]\n      100 blocks [2/1] [U_]")
     box.link("/dev/disk/by-id/md-uuid-1a", "../../md0")
