@@ -364,7 +364,7 @@ if TYPE_CHECKING:
         acked: bool
         muted: bool
         cause: str  # the key of the fault that it is folded under, if any
-        incident: str
+        incident: str  # empty until this version has sent an alert about it
 
     class Incident(TypedDict):
         """A cause with its effects, or like faults that began together."""
@@ -1551,7 +1551,8 @@ class Finding:
 
 def with_section(section: str, text: str) -> str:
     """A finding's words, with its section unless they name that themselves."""
-    return text if section.lower() in text.lower() else f"{section}: {text}"
+    is_named = re.search(rf"(?<![^\W_]){re.escape(section.lower())}(?![^\W_])", text.lower())
+    return text if is_named else f"{section}: {text}"
 
 
 def as_watched(section: str, findings: list[Finding], expected: Mapping[str, Expected]) -> list[Finding]:

@@ -30,7 +30,7 @@ def test_start_works_from_a_plain_clone_with_only_python_and_git(home):
         assert said.splitlines()[-1].startswith("Next: install Claude Code and GNU screen")
         assert "\033" not in said
     assert "already installed" in said
-    assert "Off" in home.ok(home.path / "bin/anna", "stop")
+    assert "Turned off" in home.ok(home.path / "bin/anna", "stop")
 
 
 def test_start_turns_the_timers_on_and_stop_turns_them_off(home, systemd):

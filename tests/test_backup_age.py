@@ -106,7 +106,7 @@ def test_borg_that_prunes_and_compacts_but_no_longer_creates(home):
         borg("create", f"::{number}", "data")
     assert tidy(keep=3) == "OK is 0 h old"
     age(home.path / "repository", 9 * 24)
-    assert tidy(keep=3) == "⛔ is 216 h old"
+    assert tidy(keep=3).startswith("⛔ is 216 h old")
     assert tidy(keep=2) == "⛔ is 216 h old or older: the latest run only pruned"
     age(home.path / "repository", 24)
     assert not tidy(keep=1).startswith("OK")

@@ -13,7 +13,7 @@ SESSION = str(uuid.UUID(int=1))
 
 
 @pytest.fixture
-def brain(home, monkeypatch):
+def brain(home, monkeypatch, fp):
     """The script's functions, loaded in this home, with nobody at the keyboard and no pause between tries."""
     monkeypatch.setattr("os.environ", dict(home.env))
     monkeypatch.delitem(sys.modules, "anna_cfg", raising=False)

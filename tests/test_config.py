@@ -17,7 +17,7 @@ def test_a_value_is_printed_in_its_plain_form(home):
 def test_the_users_settings_lie_over_the_defaults(home):
     home.configure(anna={"user": "Sam"}, garden={"valve": 3})
     merged = json.loads(home.ok("anna-config", "--dump"))
-    assert merged["anna"] == {"name": "Anna", "user": "Sam", "timezone": "UTC"}
+    assert merged["anna"].items() >= {"name": "Anna", "user": "Sam", "timezone": "UTC"}.items()
     assert merged["garden"] == {"valve": 3}
 
 

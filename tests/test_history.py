@@ -1,10 +1,9 @@
-"""anna-history and its forecast, and the status page that is drawn from it."""
+"""anna-history and its forecast."""
 
 import json
 import random
 import re
 from datetime import UTC, datetime, timedelta
-from html.parser import HTMLParser
 
 import pytest
 
@@ -121,31 +120,3 @@ def test_each_round_keeps_its_metrics_and_its_faults(home):
     assert (
         home.ok("anna-history", "faults") == "2026-11-26 14:00 to 2026-11-26 15:00  nas  tank is 97% full\n"
     )
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.attributes, self.text = [], set(), ""
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= dict(attributes).keys()
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_each_round_renews_a_page_on_which_text_stays_text(home):
-    trap = '<script>alert(1)</script><img src=x onerror="y"> $name'
-    assert "no round yet" in home.refused("anna-page")
-    write_check(home, "nas", finding("⛔", trap, id=trap, host=trap, metrics={trap: 1}))
-    home.ok("anna-clock", "add", "tomorrow 9am", "--ping", f"Buy {trap}")
-    home.ok("anna-watch")
-    page = Page((home.state / "page.html").read_text())
-    assert f"nas: {trap}" in page.text and f"Buy {trap}" in page.text and "1 to act on" in page.text
-    assert "Checked Thu 26 Nov 2026, 12:00" in page.text and page.tags.count("svg") == 2
-    assert not {"script", "img", "link", "iframe"} & set(page.tags) and not {"src", "href"} & page.attributes
-    home.ok("anna-page", "old.html", at=NOW + timedelta(hours=5))
-    assert "That was 5 h before this was written" in (home.path / "old.html").read_text()

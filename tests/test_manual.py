@@ -18,7 +18,7 @@ COMMANDS, HOOKS = sorted(ROOT.glob("bin/[a-z]*")), sorted(ROOT.glob("hooks/[a-z]
 OWN = re.compile(r"(?:echo .*\| )?(?:bin/|hooks/)?(?:anna|backlog-age)\b")
 # Each of these has a test of its own, with what it needs.
 NOT_RUN = {
-    "a placeholder": r"SESSION|^anna-window|--snapshot|watch (ack|mute|unmute) nas|history nas",
+    "a placeholder": r"SESSION|^anna-window|--snapshot|watch \w+ (nas|dock)|(history|edit) nas",
     "another host": r"--ssh|sftp:",
     "a terminal, or it never ends": r"^anna-launch (?!--hook-status)|^anna-tg-direct|^anna-brain ",
     "the user's own input": r"setup-phone$|setup-phone  |^anna forget",

@@ -39,7 +39,7 @@ RICH = [
 def home(home, telegram):
     disk_at(home, 41)
     use_echo(home)
-    home.configure(anna={"user": "Sam"}, bot={"allow_from": [SAM]})
+    home.configure(anna={"user": "Sam"}, bot={"allow_from": [SAM]}, watch={"diagnose_per_day": 0})
     home.ok("anna-record", "init")
     telegram.files["rack"] = b"a picture"
     return home

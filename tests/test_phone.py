@@ -17,7 +17,7 @@ DEGRADED = "⛔ pool: tank is degraded"
 def home(home):
     disk_at(home, 41)
     use_echo(home)
-    home.configure(anna={"user": "Sam"}, bot={"allow_from": [SAM]})
+    home.configure(anna={"user": "Sam"}, bot={"allow_from": [SAM]}, watch={"diagnose_per_day": 0})
     home.ok("anna-record", "init")
     return home
 

@@ -14,6 +14,7 @@ import pytest
 
 from support.bot import SAM, exchange, settle, use_echo
 from support.checks import DeadMan, disk_at, finding, section, write_check
+from support.cures import come_to_rest
 from support.disk import SmallDisk
 from support.gate import DESTROY, RESTART, answer, block, refusal
 from support.home import ROOT
@@ -82,6 +83,7 @@ class Lab:
         home.ok("anna-clock", "add", "09:01", "--ping", "--nag", "12h", "Nagging")
         home.ok("anna-clock", "add", "+1min", "--ping", "Late", at=START - timedelta(hours=3))
         home.ok("anna-alert", "beat", "dump")
+        write_check(home, "printer", "⛔ the printer is out of paper")
         home.executable(home.programs / "docker", "echo 'web Up 2 seconds'")
         home.ok("anna-add-check", "containers", "web")
         message = {"id": "1", "session": "s", "ts": "2026-11-05T08:00:00Z", "role": "user", "text": "hello"}
@@ -96,6 +98,7 @@ class Lab:
         refusal(home, DESTROY)
         home.ok("anna-run", "Say hello")
         self.run_timers(2, "anna-digest")
+        come_to_rest(home)
         bot = home.start("anna-tg-direct")
         telegram.receive(home.ok("anna-tg-pair").split()[-1], sender=77)
         exchange(telegram, "hello", date=int(START.timestamp()))
@@ -282,7 +285,7 @@ def test_a_destination_that_refuses(lab, name):
     lab.pool("⛔")
     assert [lab.run_timers(minutes) for minutes in (15, 61, 90)][1:] == [False, False]
     lab.telegram.outage = None
-    assert lab.run_timers(105) and lab.heard("Take the pills") == 1
+    assert lab.run_timers(105) and lab.heard("Take the pills") == 1, lab.telegram.texts
     assert lab.heard("tank is ⛔") == 1 or lab.heard("was set aside")
 
 

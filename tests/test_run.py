@@ -334,8 +334,7 @@ def test_an_expired_login_is_one_message_for_the_whole_night(home, model, telegr
     home.ok("anna-watch", "unmute", "anna", at="2026-11-05 01:10")
     home.ok("anna-watch", at="2026-11-05 01:15")
     run(home, "/anna-morning", "morning", status=1, at="2026-11-05 04:00")
-    (message,) = telegram.texts
-    assert "/login" in message
+    assert len(telegram.texts) == 1 and "/login" in telegram.texts[0], telegram.texts
 
 
 def test_claude_codes_own_errands_are_off(home):

@@ -66,7 +66,7 @@ def test_an_effect_that_outlasts_its_cause_is_told_on_its_own(watch, sites):
     assert "3 sites behind it" in watch.after()
     watch.press("Ack")
     set_proxy(watch, sites, is_up=True)
-    sites.statuses["bazarr"] = 500
+    sites.statuses["bazarr"] = 502
     assert [watch.after(), watch.after()] == ["", ""]
     said = watch.after()
     assert said.startswith("⛔ ") and "bazarr" in said.splitlines()[0]

@@ -74,7 +74,7 @@ def test_a_count_of_errors_that_doubles_is_news_at_most_every_six_hours(watch):
         "⛔ pool: tank has 20 errors\nIt has grown since I told you: errors from 10 to 20."
     )
     assert at(80, 300) == ""
-    assert "from 20 to 81" in at(81, 60)
+    assert "from 20 to 81" in at(81, 61)
 
 
 @pytest.mark.slow
@@ -88,7 +88,7 @@ def test_ten_thousand_faults_are_one_alert_and_one_all_clear(home, watch):
     assert "10502 faults" in watch.press("Ack")["text"]
     for number in range(21):
         watch.check(f"pve{number}", "OK all run")
-    assert watch.after(due=False).startswith("✅ Cleared after 1 min: 10500")
+    assert watch.after(due=False).startswith("✅ Cleared after 1 min: a guest has stopped (10500 times")
 
 
 def test_the_logs_that_there_are_get_shown(watch):

@@ -34,7 +34,7 @@ def disk_at(home, percent):
 
 
 def write_check(home, name, *lines, then=""):
-    echoes = "".join(f"echo {shlex.quote(line)}\n" for line in lines)
+    echoes = "".join(f"printf '%s\\n' {shlex.quote(line)}\n" for line in lines)
     return home.executable(home.record / "checks" / name, echoes + then)
 
 

@@ -189,10 +189,16 @@ class Home:
                     found.append(int(process.name))
         return found
 
-    def close(self):
-        for pid in self.processes():
+    def kill_all(self):
+        """Gives whether there was nothing to kill. One that is killed may just have started another."""
+        found = self.processes()
+        for pid in found:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+        return not found
+
+    def close(self):
+        wait_for(self.kill_all)
         while self.started:  # libfaketime leaves these behind when its process is killed, or execs
             pid = self.started.pop()
             for name in f"faketime_shm_{pid}", f"sem.faketime_sem_{pid}":

@@ -114,10 +114,6 @@ class Month:
         shutil.rmtree(home.path)
         (home.base / "freed").rename(home.path)
 
-    def power_cut(self):
-        while self.home.processes():
-            self.home.close()
-
     def step(self, *command, seconds=0.4, stdin="", cwd=None):
         """Run a command, unless it is killed within these seconds. Returns whether it ended well."""
         self.killed = killed = not self.calm and self.dice.random() < KILL_SHARE
@@ -126,7 +122,7 @@ class Month:
         child = self.start(*command, cwd=cwd)
         if killed:
             time.sleep(self.dice.uniform(0, seconds))
-            self.power_cut()
+            self.home.close()
         out, err = child.communicate(stdin, timeout=180)
         assert "Traceback" not in err, err
         assert PASTED not in out + err or command[0] == "anna-launch"
@@ -204,7 +200,7 @@ class Month:
         self.telegram.faults["sendMessage"] = []
         if killed := not self.calm and (self.trouble or self.dice.random() < 2 * KILL_SHARE):
             time.sleep(self.dice.uniform(0, 2))
-            self.power_cut()
+            self.home.close()
         else:
             queues = self.home.state / "telegram-ops/waiting", self.home.state / "outbox"
             wait_for(lambda: not self.telegram.updates and not [f for q in queues for f in q.glob("*.json")])

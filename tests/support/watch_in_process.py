@@ -43,7 +43,7 @@ class Anna:
         follow.Store = follow.Lookout = lambda: self
         follow.read_plan, follow.queue, follow.read_background = self.plan, self.queue, follow.Background
         follow.read_stamps = lambda: {str(follow.INBOUND): self.reports}
-        follow.waiting_at, follow.inbound_names = lambda keys: {}, list
+        follow.waiting_at, follow.inbound_names, follow.follow_up = lambda keys: {}, list, list
 
     # In place of the disk
 
