@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 
@@ -125,6 +126,24 @@ def test_a_tick_killed_while_it_closes_many_late_pings_repeats_none(home, telegr
     assert [message.count(f"Task {number}.") for number in range(60)] == [1] * 60 and "Insulin" in message
     assert home.ok("anna-clock", "list").startswith("#a3f2 2026-11-06 09:00")
     assert not (home.state / "clock-sending.json").exists()
+
+
+def test_a_repeat_that_was_sent_but_not_closed_does_not_stand_for_the_next_days(home, telegram, month):
+    """As after a day with a full disk, when the first tick with room is killed."""
+    home.write(month, DAILY)
+    tick(home, "11-05 09:00")
+    home.write(month, DAILY)
+    shutil.rmtree(home.record / ".git", ignore_errors=True)
+    hang = f'case "$3" in --after) touch {home.base}/closing; exec sleep 600;; esac'
+    python = home.executable(home.programs / "python3", f'{hang}\nexec {sys.executable} "$@"')
+    child = home.start("anna-clock", "tick", at="2026-11-06 11:00")
+    wait_for((home.base / "closing").exists)
+    home.close()
+    child.communicate()
+    python.unlink()
+    for minute in "123":
+        tick(home, f"11-06 11:0{minute}")
+    assert telegram.texts == ["Insulin", "Insulin (late: was due 2026-11-06 09:00)"]
 
 
 def test_a_new_time_that_reads_two_ways_does_not_move_a_series(home, month):
