@@ -73,6 +73,7 @@ __all__ = [
     "counted",
     "destinations",
     "detach",
+    "explain",
     "free_text",
     "gate_file",
     "get",
@@ -2042,7 +2043,7 @@ def try_stream(
     try:
         stream(text, source, session, for_brain, event)
     except OSError as error:
-        warn(f"cannot write to the stream: {error}")
+        warn(f"cannot write to the stream: {explain(error)}")
 
 
 def _event_of_format_1(entry: Json) -> StreamEvent:
@@ -2427,6 +2428,13 @@ def sibling(
     return run([script(name), *args], seconds, stdin, env)
 
 
+def explain(error: BaseException) -> str:
+    """An error in words, without the number that Python puts before the system's own."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+
+
 def reason(result: CompletedProcess[str]) -> str:
     """Why a child failed, in one redacted line."""
     return shorten(result.stderr.strip().rpartition("\n")[2], 300) or f"exit {result.returncode}"
@@ -2590,7 +2598,7 @@ def main(
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         status = 141
     except (AnnaError, OSError, UnicodeError) as error:
-        warn(str(error))
+        warn(explain(error))
         status = getattr(error, "status", 1)
     except KeyboardInterrupt:
         status = 130

@@ -89,6 +89,9 @@ def assert_the_watch_said_no_more(month, lab):
     """No blip, nothing that was muted, no effect apart from its cause, and nothing again after an upgrade."""
     for words in *lab.unheard, "^⛔ .*answers? 502", "^✅ .*(tank is full|is gone)":
         assert not month.copies("telegram", words), words
+    assert [
+        one.text for one in month.heard if re.search(r"Errno|\w\(s\)", one.text) and one.when > lab.upgraded
+    ] == []
     assert "4 sites behind it" in month.copies("ntfy", "^⛔ .*traefik is stopped")[0].text
     alerts = [
         one
