@@ -56,6 +56,7 @@ def test_what_fills_within_14_days_is_a_warning_and_within_2_a_fault(home):
 
 def test_a_clean_up_ends_the_forecast_at_once(home):
     add(home, {"emptied": [*steady(1.6), 30], "trimmed": [*steady(1.6), 90]})
+    add(home, {"a runaway log": [*[30] * HOURS, *range(30, 97, 3), 30]})
     assert section(home, "forecast") == ["OK forecast: nothing will be full soon"]
 
 
