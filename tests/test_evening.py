@@ -66,7 +66,7 @@ def test_missed_days_are_folded_and_only_what_was_named_is_retired(home, model, 
     assert len(offered(model.requests[-1])) == 5
     assert folded(home) == ["2026-10-30", "2026-11-05"]
     assert (done.exists(), skipped.exists()) == (False, True)
-    assert "1 draft and 1 day of the stream wait" in telegram.texts[0]
+    assert "1 draft and 1 daily log must wait" in telegram.texts[0]
 
     model.script["Fold these files"] = [lambda request: "FOLDED: " + " ".join(offered(request))]
     home.ok("anna-evening", at=NIGHT)
@@ -82,9 +82,7 @@ def test_a_backlog_goes_in_several_runs_and_a_failed_run_retires_nothing(home, m
     assert home.run("anna-evening", at=NIGHT).returncode == 1
     assert sorted(file.name for file in home.state.glob("drafts/*.md")) == names[1:]
     assert not any(names[2] in offered(request) for request in model.requests)
-    assert any(
-        "2 drafts and 0 days of the stream wait for the next night" in line["text"] for line in home.stream()
-    )
+    assert any("2 drafts must wait for the next night" in line["text"] for line in home.stream())
     assert [text[:24] for text in telegram.texts] == ["⚠ The evening run failed"]
 
 

@@ -25,7 +25,7 @@ class Watch:
     def __init__(self, home, telegram, guest):
         self.home, self.telegram = home, telegram
         home.now = datetime.now()
-        home.configure(watch={"diagnose_per_day": 0})
+        home.ok("anna-pause")  # so that no gathering of evidence slows the next look
         guest.connect(home)
 
     def add(self, host):

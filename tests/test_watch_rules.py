@@ -359,6 +359,13 @@ def test_a_clock_that_falls_back_is_told_and_the_watch_goes_on(watch):
 # Upgrading
 
 
+def test_a_clock_that_was_far_ahead_ends_no_mute(home, watch):
+    watch.check("pool", well("tank"))
+    home.ok("anna-watch", "mute", "pool", "2d")
+    home.ok("anna-watch", at=home.now + timedelta(days=400))
+    assert home.ok("anna-watch", "muted") == "pool\n"
+
+
 @pytest.mark.slow
 def test_what_the_last_release_told_acknowledged_and_muted_stays_so(home, watch):
     old = unpack(RELEASES[2], home.base / "released") / "bin/anna-watch"
