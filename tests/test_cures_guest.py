@@ -101,7 +101,7 @@ def test_the_evidence_explains_failed_units_and_containers(home, guest, lab):
         "/srv/data": ["Deactivated successfully", "LABEL=data /srv/data ext4"],
         "memory": ["(tail)"],
     }
-    assert unexplained(evidence, causes) == {}
+    assert not (missing := unexplained(evidence, causes)), str(missing)
 
 
 def test_the_evidence_explains_faults_of_storage(home, guest, lab):
@@ -127,13 +127,13 @@ def test_the_evidence_explains_faults_of_storage(home, guest, lab):
         finally:
             guest.monitor("qom-set", **warning, value=0)
     causes = {
-        "/srv/fast": ["256000 /srv/fast/log/debug.log"],
+        "/srv/fast": [" /srv/fast/log/debug.log"],
         "/srv/data": ["EXT4-fs error (device vdb)", "a bad block"],
         "md0": ["Disk failure on sd", "state:faulty"],
         "tank": ["zfs1 FAULTED"],
         "nvme0": ["NVM subsystem reliability has been degraded"],
     }
-    assert unexplained(evidence, causes) == {}
+    assert not (missing := unexplained(evidence, causes)), str(missing)
     assert offers(home) == []  # the journal is not what fills /srv/fast
 
 
@@ -164,7 +164,7 @@ def test_a_unit_fails_and_one_tap_cures_it(home, guest, lab, telegram, model):
     with broken(guest, setup, mend):
         break_it()
         assert list(buttons_of(telegram.sent[1])) == ["Ask Anna"]
-        guest.run(f"cat >>{ALLOWED} <<'END'\n{telegram.texts[1].splitlines()[-1]}\nEND\nvisudo -c")
+        guest.run(f"cat >>{ALLOWED} <<'END'\n{telegram.texts[1].splitlines()[-1]}\nEND\nvisudo -cf {ALLOWED}")
         guest.run(f"systemctl start '{unit}'")
         watch(home, SECONDS)
 

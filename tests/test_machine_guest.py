@@ -13,7 +13,8 @@ from support.home import ROOT
 from support.machine import Findings
 
 # Emulation is too slow to count updates in time, and its load says nothing.
-LEFT_OUT = "--ignore", "updates", "load"
+# The container web starts with the machine, which to rounds that are hours apart would be a crash loop.
+LEFT_OUT = "--ignore", "updates", "load", "web"
 NVME = {"path": "/machine/peripheral/nvme", "property": "smart_critical_warning"}
 DISK = "/dev/disk/by-id/ata-QEMU_HARDDISK_sata1"
 ROTTEN = b"This block is about to rot."
