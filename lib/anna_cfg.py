@@ -1853,7 +1853,6 @@ class Answer:
 class Probe:
     """The answers of lib/machine/probe.sh, by their questions. That file describes the variables."""
 
-    SECONDS = 50
     VARIABLES = ("parts", "names", "scope", "refused", "plumbing", "known_packages", "count_updates")
 
     def __init__(self, host: str, printed: str) -> None:
@@ -1875,8 +1874,10 @@ class Probe:
         import shlex
 
         head = "".join(f"{name}={shlex.quote(variables.get(name, ''))}\n" for name in cls.VARIABLES)
+        whole = get("watch.check_seconds")
+        head += f"seconds={whole // 2} df_seconds={whole // 6}\n"
         # All goes on standard input, since the login shell may be csh or fish, which quote otherwise.
-        result = run_on(host, ["sh", "-s"], cls.SECONDS, head + read_text(LIB / "machine/probe.sh"))
+        result = run_on(host, ["sh", "-s"], whole - 10, head + read_text(LIB / "machine/probe.sh"))
         need_login(host, result)
         probe = cls(host, result.stdout)
         if "probe" not in probe.answers:

@@ -42,7 +42,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtestloop(session):
-    count = 1 if session.config.option.guest else min(session.config.option.workers, len(session.items))
+    count = min(session.config.option.workers, len(session.items))
+    if session.config.option.guest:  # each worker boots a machine, which needs a core to itself
+        count = 1 if os.getenv("ANNA_TEST_GUEST") else min(count, len(os.sched_getaffinity(0)), 2)
     if count < 2 or session.testsfailed or session.config.option.collectonly:
         return None
     workers.run(session, count)
@@ -88,7 +90,7 @@ def systemd(home):
 
 @pytest.fixture(scope="session")
 def guest():
-    """A real machine, which all tests of one run share. guest.connect(home) lets a home reach it."""
+    """A real machine, which the tests of one worker share. guest.connect(home) lets a home reach it."""
     with running() as machine:
         yield machine
 

@@ -448,3 +448,11 @@ def test_an_unknown_system_and_a_df_without_inodes_are_said_to_be_unseen(box):
     assert [line.partition(":")[0] for line in box.look().troubles()] == [
         f"⚠ cannot see the {part} on nas" for part in ("inodes", "memory", "load")
     ]
+
+
+def test_a_slow_machine_is_seen_once_it_is_given_more_time(home, box):
+    box.program("timeout", '[ "$1" -gt 40 ] || [ "$2" != docker ] || exit 124; shift; exec "$@"')
+    box.answers("docker", ps=says("web Exited (1) 2 hours ago"))
+    assert box.look().one("docker")["unverified"]
+    home.configure(watch={"check_seconds": 120})
+    assert box.look().lines("docker:web") == ["⛔ container web on nas has exited, with status 1"]

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from support.checks import json_lines
+from support.guest import SECONDS
 from support.home import ROOT
 from support.machine import Findings
 
@@ -30,13 +31,13 @@ class Watch:
         guest.connect(home)
 
     def add(self, host):
-        return self.home.ok("anna-add-check", "machine", host, "--ssh", host, *LEFT_OUT)
+        return self.home.ok("anna-add-check", "machine", host, "--ssh", host, *LEFT_OUT, seconds=SECONDS)
 
     def round(self):
         """The messages of a round two hours on, by when a kill for want of memory is no longer a fault."""
         self.home.now += timedelta(hours=2)
         before = len(self.telegram.texts)
-        self.home.ok("anna-watch")
+        self.home.ok("anna-watch", seconds=SECONDS)
         return "\n".join(self.telegram.texts[before:])
 
     def tells(self, *patterns):

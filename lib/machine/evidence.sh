@@ -1,16 +1,15 @@
 # What anna-evidence asks of a machine about one fault, in plain sh. It only reads.
 #
 # Each part follows a line "MARK TITLE". Where it has to be cut, a part keeps its last lines.
-# A line before this script sets $mark, $kind (see lib/subjects.toml), and the thing's $name.
+# A line before this script sets $mark, $kind (see lib/subjects.toml), the thing's $name, and the $seconds of a part.
 
 PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin:/usr/local/bin:/opt/homebrew/bin:/snap/bin
 PATH=$PATH:/run/wrappers/bin:/run/current-system/sw/bin
 sudo='sudo -n'
 [ "$(id -u)" != 0 ] || sudo=
-seconds=20
 # For a walk through a large disk, which ends early so that what it has found is still sorted.
 briefly=
-! command -v timeout >/dev/null 2>&1 || briefly='timeout 12'
+! command -v timeout >/dev/null 2>&1 || briefly="timeout $((seconds * 3 / 5))"
 export LC_ALL=C ZFS_MODULE_LOADING=no PATH name sudo briefly
 
 have() { command -v "$1" >/dev/null 2>&1; }

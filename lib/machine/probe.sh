@@ -8,6 +8,8 @@
 #   plumbing        the types of filesystem that hold nothing of the user's
 #   known_packages  the stamp of the packages as last seen
 #   count_updates   set when that is due
+#   seconds         the time limit of one command
+#   df_seconds      how long df may take before each mount is asked by itself
 #
 # All parts run side by side, so one that hangs costs only itself. A part that the machine lacks prints nothing.
 # Each line is one write, of three fields with tabs between: @began, @out, @err or @status; the question; the text.
@@ -17,8 +19,6 @@ PATH=$PATH:/run/wrappers/bin:/run/current-system/sw/bin
 for folder in /share/*/.qpkg/container-station/bin; do PATH=$PATH:$folder; done
 export LC_ALL=C PATH ZFS_MODULE_LOADING=no ZFS_MODULE_TIMEOUT=0
 
-seconds=30    # for one command
-df_seconds=10 # before each mount is asked by itself
 logs_max=20
 newline='
 '

@@ -48,8 +48,8 @@ class Guest:
     """The machine whose disks are in a folder.
 
     It has /srv/raid (md0, on sata0 and sata1), /srv/fast (on nvme), /srv/data, /srv/butter (btrfs), the ZFS
-    pool tank, and the Docker container web, of the image tiny:1 in /srv/tiny.tar. One run shares one machine,
-    so a test mends what it breaks, or calls reset().
+    pool tank, and the Docker container web, of the image tiny:1 in /srv/tiny.tar. Tests share a machine,
+    so each mends what it breaks, or calls reset().
     """
 
     def __init__(self, folder):
@@ -59,7 +59,9 @@ class Guest:
     def connect(self, home):
         """Let the home reach it as nas (sam), nas-plain (no groups and no sudo) and nas-root."""
         # ssh finds its settings through the password file, not $HOME.
-        home.executable(home.programs / "ssh", f'exec {need("ssh")} -F {self.ssh_config} "$@"')
+        patience = "-o ConnectTimeout=60 -o ServerAliveInterval=60"  # ssh takes the first of two values
+        home.executable(home.programs / "ssh", f'exec {need("ssh")} -F {self.ssh_config} {patience} "$@"')
+        home.configure(watch={"check_seconds": 150})  # a look takes 20 under emulation
 
     # Inside the machine
 
