@@ -451,7 +451,8 @@ def test_an_unknown_system_and_a_df_without_inodes_are_said_to_be_unseen(box):
 
 
 def test_a_slow_machine_is_seen_once_it_is_given_more_time(home, box):
-    box.program("timeout", '[ "$1" -gt 40 ] || [ "$2" != docker ] || exit 124; shift; exec "$@"')
+    """Its docker would need 40 seconds."""
+    box.program("timeout", '[ "$1" -gt 40 ] || [ "$2" != docker ] || exit 124; shift; "$@"')
     box.answers("docker", ps=says("web Exited (1) 2 hours ago"))
     assert box.look().one("docker")["unverified"]
     home.configure(watch={"check_seconds": 120})

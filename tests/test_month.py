@@ -63,7 +63,7 @@ def assert_each_reminder_and_answer_came_once(month):
     for name in month.chats:
         gave_up = any(text.startswith("⚠ I gave up") and f"\n{name} " in text for text in arrivals)
         answers = arrivals[f"{'result of' if name.startswith('job') else 'answer to'} {name}"]
-        assert answers or gave_up, [line for line in home.stream() if name in line["text"]] or name
+        assert answers or gave_up, name
     for name in month.runs:
         assert list(home.record.glob(f"journal/handoffs/*-clock-{name}.md")) or arrivals[f"⚠ The run #{name}"]
     assert set(month.started.values()) <= {1}

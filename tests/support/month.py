@@ -202,7 +202,7 @@ class Month:
             time.sleep(self.dice.uniform(0, 2))
             self.home.close()
         else:
-            queues = self.home.state / "telegram-ops/waiting", self.home.state / "outbox"
+            queues = [self.home.state / name for name in ("telegram-ops/waiting", "relay/out", "outbox")]
             wait_for(lambda: not self.telegram.updates and not [f for q in queues for f in q.glob("*.json")])
         for daemon in daemons:
             daemon.send_signal(signal.SIGTERM)
