@@ -31,7 +31,7 @@ def measure(options):
             show_job(home, line, [home.command(line)], options.rounds, "4×")
         brief = home.command("anna-brief")
         show_job(home, "anna-brief", [brief], options.rounds, "25×")
-        show("anna-brief: starts of Python", python_starts(home, brief), "10")
+        show("anna-brief: starts of Python", python_starts(home, brief), "11")
         if (peer := shutil.which("cc-safety-net")) and (node := shutil.which("node")):
             job = [node, peer, "hook", "--claude-code"], home.hook("gate, read")[1]
             show_job(home, "cc-safety-net's hook on the same read", job, options.rounds)
