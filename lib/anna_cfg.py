@@ -2529,7 +2529,7 @@ def _crash_file() -> Path:
 
 def record_crash(error: Exception) -> None:
     """Note when and how this job failed, for anna-self-checks to report."""
-    text = shorten(f"{type(error).__name__}: {error}", 300)
+    text = shorten(f"{type(error).__name__}: {explain(error)}", 300)
     earlier = read_hint(_crash_file()).get("times")
     times = [*earlier, time.time()] if isinstance(earlier, list) else [time.time()]
     with suppress(OSError):
@@ -2559,7 +2559,7 @@ def _carry_out(command: Callable[[], int | None], timer: bool) -> int:
     except Exception as error:
         record_crash(error)
         if not isinstance(error, OSError):
-            try_stream(f"⚠ crashed: {type(error).__name__}: {error}")
+            try_stream(f"⚠ crashed: {type(error).__name__}: {explain(error)}")
         raise
     with suppress(OSError):
         _crash_file().unlink()
@@ -2622,7 +2622,7 @@ def hook(handle: Callable[[Json], Json | str | None]) -> NoReturn:
             print(json.dumps(answer), flush=True)
     except Exception as error:
         with suppress(Exception):
-            stream(f"⚠ hook failed: {type(error).__name__}: {error}", event={"kind": "hook-failed"})
+            stream(f"⚠ hook failed: {type(error).__name__}: {explain(error)}", event={"kind": "hook-failed"})
     sys.exit(0)
 
 

@@ -46,7 +46,7 @@ class Lab:
         self.sites.__exit__()
 
     def add_checks(self):
-        self.upgraded = self.month.now + timedelta(days=2)  # by when the last release's messages have left
+        self.upgraded = self.month.now + timedelta(days=5)  # by when the last release's messages have left
         self.set_disk(self.used)
         self.month.ok("anna-add-check", "machine", "nas", "--ssh", HOST)
         self.set_proxy(is_up=True)
