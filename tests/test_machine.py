@@ -25,6 +25,7 @@ def box(home):
 def test_a_healthy_machine(box, shell):
     if shell == "busybox":
         box.link("/base/sh", need("busybox"))
+        box.link("/base/timeout", need("busybox"))
     elif shell != "dash":
         box.remove("/base/timeout")
     seen = box.look()

@@ -16,7 +16,7 @@ from unittest import SkipTest
 from support.checks import json_lines
 from support.home import ROOT, need
 
-APPLETS = "awk cat cut grep head ls md5sum readlink sed sleep timeout"
+APPLETS = "awk cat cut echo grep head ls md5sum readlink sed sleep"
 HANG = "kill -TERM $$"  # as its time limit would, without the wait
 CALM = {
     "/proc/meminfo": "MemTotal: 1000 kB\nMemAvailable: 600 kB",
@@ -39,8 +39,8 @@ exit 0
 
 @cache
 def system_files():
-    """dash, busybox and their libraries."""
-    programs = [need("dash"), need("busybox")]
+    """dash, busybox, GNU timeout and their libraries."""
+    programs = [need("dash"), need("busybox"), need("timeout")]
     linked = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
     return {*programs, *re.findall(r"(/\S+) \(0x", linked)}
 
@@ -81,6 +81,7 @@ class StandIn:
         for applet in APPLETS.split():
             self.link(f"/base/{applet}", need("busybox"))
         self.link("/base/sh", need("dash"))
+        self.link("/base/timeout", need("timeout"))
         for file, text in CALM.items() | {("/dev/null", ""), ("/etc/fstab", "")}:
             self.write(file, text)
         self.prints("id", "0")
