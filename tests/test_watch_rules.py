@@ -293,7 +293,7 @@ def test_a_raise_that_is_withdrawn_before_the_next_look_is_still_heard(home, wat
     home.ok("anna-alert", *then.split())
     said = watch.after()
     assert said.startswith("⚠ Reported, and since withdrawn: inbound: door: forced open")
-    assert ("Now: inbound: door: ajar" in said) == ("ajar" in then)
+    assert ("Still a warning: inbound: door: ajar" in said) == ("ajar" in then)
     assert watch.after(15) == "" and watch.picture()["faults"] == []
 
 
@@ -312,7 +312,9 @@ def test_a_watch_that_crashes_still_sends_the_bare_lines_once(home, watch):
     for folder in "bin", "lib", "hooks":
         shutil.copytree(ROOT / folder, home.base / "anna" / folder)
     follow = home.base / "anna/lib/exec/anna-follow"
-    follow.write_text(follow.read_text().replace("    find_causes(lab, fresh)", "    1 / 0"))
+    follow.write_text(
+        follow.read_text().replace("    apply_mutes(lab, now)\n    hand_on", "    1 / 0\n    hand_on")
+    )
     watch.check("pool", fault("tank", "FAULTED"))
     for _ in range(2):
         assert "ZeroDivisionError" in home.refused(home.base / "anna/bin/anna-watch", "--due")
