@@ -129,3 +129,20 @@ def test_a_slow_answer_is_waited_for_and_a_lost_one_marks_the_second_copy(home, 
 
 def test_with_no_destination_the_user_is_told_where_it_went(home):
     assert "anna setup-phone" in home.run("anna-notify", "hello").stderr
+
+
+@pytest.mark.parametrize("has_room_again", [False, True])
+def test_a_message_sent_directly_to_one_destination_still_reaches_the_other(home, telegram, has_room_again):
+    def send():
+        return home.ok("anna-notify", "--key", "pills", "Take the pills")
+
+    home.configure(notify={"command": ["sh", "-c", f"cat >>{home.base}/heard; echo >>{home.base}/heard"]})
+    blocked = home.write(home.state / "outbox", "a file, so that nothing can be stored")
+    telegram.outage = 502
+    send()
+    telegram.outage = None
+    if has_room_again:
+        blocked.unlink()
+    assert [send(), send()] == ["already queued\n"] * 2
+    heard = (home.base / "heard").read_text().splitlines()
+    assert [texts.count("Take the pills") for texts in (heard, telegram.texts)] == [1, 1]
