@@ -19,6 +19,7 @@ OUTSIDE = {"model", "systemd", "nix"}  # the fixtures that start a large outside
 
 def pytest_addoption(parser):
     parser.addoption("--month-seeds", type=int, default=1, help="live the month with each of N seeds")
+    parser.addoption("--thorough", action="store_true", help="damage each of a home's files by itself")
     parser.addoption("--all", action="store_true", help="run the slow tests too")
     parser.addoption("--guest", action="store_true", help="run the tests of the real machine, and no others")
     parser.addoption("--standalone", action="store_true", help="only tests that need no outside program")

@@ -62,18 +62,18 @@ def watch(home, telegram, guest):
 
 
 def test_a_healthy_machine_raises_nothing_but_its_power_cut_and_boots_with_other_letters(watch, guest):
-    letter = f"readlink {DISK}"
+    letters = "readlink /dev/disk/by-id/*HARDDISK_*[01]"
     assert "passes SMART" in watch.add("nas")
     unprivileged = watch.add("nas-plain")
     assert "NOPASSWD: /usr/sbin/smartctl" in unprivileged and "the group docker" in unprivileged
     assert watch.round() == ""
-    before = guest.run(f"sync; {letter}")
+    before = guest.run(f"sync; {letters}")
     guest.cut_power()
     try:
         watch.tells(r"⛔.*nas.* not answer")
     finally:
-        guest.boot(other_order=before.strip().endswith(("sdf", "sdb")))
-    assert guest.run(letter) != before
+        guest.boot(other_order=True)
+    assert guest.run(letters) != before
     watch.clears("nas")
     assert watch.round() == ""
 

@@ -173,16 +173,18 @@ def test_with_every_file_damaged_at_once_everything_goes_on(lab, damage):
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_each_file_of_a_lived_in_home_damaged_alone(lab, damage):
+def test_each_file_of_a_lived_in_home_damaged_among_sound_ones(request, lab, damage):
+    """A few files from far apart share each try, unless --thorough gives each its own."""
     home = lab.home
     lab.live()
     files = lab.files()
     print(len(files), "files:", *files, sep="\n")
     assert len(files) >= 30
     subprocess.run(["cp", "-a", home.path, home.base / "lived"], check=True)
-    for file in files:
-        print(file)  # the last is the one that failed
-        assert_promise_after(lab, [file], damage)
+    tries = len(files) if request.config.option.thorough else 7 + list(DAMAGES).index(damage)
+    for damaged in (files[first::tries] for first in range(tries)):
+        print(*damaged)  # the last are those that failed
+        assert_promise_after(lab, damaged, damage)
         home.close()
         shutil.rmtree(home.path)
         subprocess.run(["cp", "-a", home.base / "lived", home.path], check=True)
