@@ -2372,8 +2372,24 @@ def parallel(job: Callable[[Item], Parsed], items: Sequence[Item], most: int = 1
         pool.shutdown(cancel_futures=bool(STOPPING))
 
 
-def become(program: str | Path, words: Sequence[str | Path], env: Mapping[str, str] = os.environ) -> NoReturn:
+def _make_input(text: str) -> None:
+    """Through a pipe, since the disk may be full, and some builds of Python have no memfd_create."""
+    reader, writer = os.pipe()
+    if not os.fork():
+        os.close(reader)
+        with suppress(OSError), open(writer, "w") as pipe:
+            pipe.write(text)
+        os._exit(0)
+    os.close(writer)
+    os.dup2(reader, 0)
+
+
+def become(
+    program: str | Path, words: Sequence[str | Path], env: Mapping[str, str] = os.environ, stdin: str = ""
+) -> NoReturn:
     """Turn this process into another program, without the two signals that Python ignores."""
+    if stdin:
+        _make_input(stdin)
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
     os.execvpe(program, tuple(words), env)
