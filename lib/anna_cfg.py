@@ -2377,7 +2377,7 @@ def _make_input(text: str) -> None:
     reader, writer = os.pipe()
     if not os.fork():
         os.close(reader)
-        with suppress(OSError), open(writer, "w") as pipe:
+        with suppress(OSError), os.fdopen(writer, "w") as pipe:
             pipe.write(text)
         os._exit(0)
     os.close(writer)
