@@ -20,6 +20,7 @@ END
 systemctl daemon-reload
 """
 ALLOWED = "/etc/sudoers.d/fix"
+LEFT_OUT = "--ignore", "updates"  # under emulation, counting them takes longer than all the rest
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_the_evidence_explains_failed_units_and_containers(home, guest, lab):
         done
         dpkg --install /tmp/site1.deb
     """)
-    home.ok("anna-add-check", "machine", "nas", "--ssh", "nas-root", seconds=SECONDS)
+    home.ok("anna-add-check", "machine", "nas", "--ssh", "nas-root", *LEFT_OUT, seconds=SECONDS)
     watch(home, SECONDS)
     faults = """
         dpkg --install /tmp/site2.deb
@@ -105,7 +106,7 @@ def test_the_evidence_explains_failed_units_and_containers(home, guest, lab):
 
 
 def test_the_evidence_explains_faults_of_storage(home, guest, lab):
-    home.ok("anna-add-check", "machine", "nas", "--ssh", "nas", seconds=SECONDS)
+    home.ok("anna-add-check", "machine", "nas", "--ssh", "nas", *LEFT_OUT, seconds=SECONDS)
     watch(home, SECONDS)
     faults = """
         mkdir /srv/fast/log && fallocate -l 250M /srv/fast/log/debug.log
@@ -185,7 +186,7 @@ def test_a_unit_fails_and_one_tap_cures_it(home, guest, lab, telegram, model):
 
 
 def test_the_other_fixes_cure_their_faults(home, guest, lab):
-    home.ok("anna-add-check", "machine", "nas", "--ssh", "nas-root", seconds=SECONDS)
+    home.ok("anna-add-check", "machine", "nas", "--ssh", "nas-root", *LEFT_OUT, seconds=SECONDS)
     watch(home, SECONDS)
     with broken(guest, "umount /srv/raid; docker kill web", "mount -a; docker start web"):
         watch(home, SECONDS)

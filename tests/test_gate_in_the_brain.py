@@ -3,6 +3,8 @@
 import json
 from datetime import datetime, timedelta
 
+import pytest
+
 from support.bot import SAM, exchange
 from support.brain import Brain
 from support.home import wait_for
@@ -18,6 +20,7 @@ def block(target):
     )
 
 
+@pytest.mark.slow
 def test_only_the_engines_fresh_go_lets_a_change_through(home, model):
     brain, runs = Brain(home), home.path / "runs"
     home.executable(home.programs / "garden-pump", f"echo ran >> {runs}")
@@ -96,6 +99,7 @@ def test_a_tap_lets_exactly_that_call_run_once(home, telegram, model):
     assert not (home.state / "telegram-ops/conversation.json").exists()
 
 
+@pytest.mark.slow
 def test_fix_it_in_reply_to_an_alert_takes_one_tap(home, telegram, model):
     home.configure(bot={"allow_from": [SAM]}, relay={"enabled": True})
     brain, runs = Brain(home), home.path / "runs"

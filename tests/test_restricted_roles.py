@@ -348,6 +348,7 @@ def test_no_skill_widens_the_rules_and_every_engine_only_reads():
             }
 
 
+@pytest.mark.slow
 def test_every_example_in_the_bots_prompt_is_allowed_to_it_and_works(home, model):
     home.configure(relay={"enabled": True})
     prompt = home.ok("anna-tg", "--print-prompt")

@@ -52,6 +52,7 @@ def crash(home):
 # With the real claude
 
 
+@pytest.mark.slow
 def test_a_message_becomes_a_hand_off_and_its_result_reaches_the_chat(home, telegram, model):
     def answer(request):
         item = re.search(r"\[relay (\S+) from", json.dumps(request["messages"]))[1]
@@ -114,6 +115,7 @@ def test_a_forwarded_photo_is_data_in_the_turn_of_its_comment(home, telegram, mo
     assert ("sendChatAction", {"chat_id": str(SAM), "action": "typing"}) in telegram.calls
 
 
+@pytest.mark.slow
 def test_a_model_outage_is_said_and_the_message_is_answered_afterwards(home, telegram, model):
     model.outage = 529
     model.script["remind me"] = [bash("anna-clock add +2h --ping 'Tea'"), "It is on the clock."]

@@ -89,6 +89,7 @@ def test_an_old_fault_is_not_taken_for_the_cause_of_a_new_one(watch):
     assert watch.after(60) == "⛔ wiki: page is blank"
 
 
+@pytest.mark.slow
 def test_a_mute_covers_what_needs_the_muted_check_and_nothing_else(home, watch):
     def lab(dock, others):
         watch.check("dock", dock)

@@ -35,6 +35,7 @@ def test_a_new_trouble_of_an_acknowledged_thing_is_news_and_new_figures_are_not(
     assert watch.after() == "⛔ pool: tank has 412 data errors"
 
 
+@pytest.mark.slow
 def test_a_host_that_dies_is_news_although_its_blindness_was_acknowledged(watch):
     watch.check("nas", well("tank"), finding("⚠", "cannot see SMART on nas", id="smart", unverified=True))
     assert [watch.after(), watch.after(60)] == ["", "⛔ I cannot see SMART on nas"]
@@ -144,6 +145,7 @@ def test_every_new_warning_is_named_on_some_morning_and_again_when_it_worsens(ho
 # An answer covers what it answered
 
 
+@pytest.mark.slow
 def test_a_mute_under_one_heartbeat_does_not_silence_a_leak(home, watch):
     home.ok("anna-alert", "beat", "dump", "--within", "10min")
     home.ok("anna-alert", "raise", "smartd", "--warn", "sda is warm")
@@ -160,6 +162,7 @@ def test_a_mute_under_one_heartbeat_does_not_silence_a_leak(home, watch):
     assert "sda is failing" in watch.after()
 
 
+@pytest.mark.slow
 def test_a_button_covers_its_own_message_and_no_other(home, watch):
     watch.check("dock", fault("web", "exited"))
     watch.after()
@@ -223,6 +226,7 @@ def test_a_mute_that_would_end_before_it_begins_is_refused(home, watch):
 # What was there and is gone
 
 
+@pytest.mark.slow
 def test_a_lasting_thing_that_vanishes_is_a_fault_until_it_is_expected(home, watch):
     facts = {"lasting": True, "name": "pool tank", "host": "nas"}
     watch.check("pools", fault("tank", "DEGRADED", **facts), well("rpool", lasting=True), well("usb"))
@@ -257,6 +261,7 @@ def test_only_a_look_that_saw_that_part_whole_finds_a_thing_gone(watch, blind):
 
 
 @pytest.mark.parametrize("left", ["nothing", "an empty folder"])
+@pytest.mark.slow
 def test_checks_that_vanish_are_a_fault_and_stop_the_pings(home, watch, left):
     with DeadMan() as service:
         home.ok("anna-record", "init")
@@ -275,6 +280,7 @@ def test_checks_that_vanish_are_a_fault_and_stop_the_pings(home, watch, left):
 # An event is kept until it has been told
 
 
+@pytest.mark.slow
 def test_further_texts_of_one_name_are_gathered_and_none_is_lost(home, watch):
     home.ok("anna-alert", "raise", "zed:tank", "sda DEGRADED")
     home.ok("anna-alert", "raise", "zed:tank", "sda FAULTED")
@@ -350,6 +356,7 @@ def test_a_run_that_cannot_get_the_lock_says_so(home, watch):
     assert "holds its lock" in watch.telegram.texts[0] and "tank is FAULTED" in watch.telegram.texts[0]
 
 
+@pytest.mark.slow
 def test_a_clock_that_falls_back_is_told_and_the_watch_goes_on(watch):
     watch.check("pool", well("tank"), every="")
     watch.after()

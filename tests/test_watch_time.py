@@ -54,6 +54,7 @@ def test_blips_that_keep_coming_are_told_once(watch):
     assert "It has dropped out 4 times" in said[6]
 
 
+@pytest.mark.slow
 def test_down_min_is_the_users_and_a_run_by_hand_does_not_wait(home, watch):
     home.configure(watch={"down_min": 10, "often_off": ["laptop"]})
     watch.check("nas", silent("nas"), every="")
