@@ -2246,7 +2246,7 @@ def _exchange(
     while True:
         # The child's exit ends the wait, since a grandchild may hold the pipes open for ever.
         exited = child.poll() is not None
-        patience = 0.2 if pipes.get_map() else 0.002
+        patience = 0.2 if pipes.get_map() else 0.001
         ready = pipes.select(0 if exited else patience)
         if exited and not ready:
             return bytes(out), bytes(err), 0
@@ -2359,6 +2359,8 @@ def run_on(host: str, words: Sequence[str], seconds: float, stdin: str = "") -> 
 
 def parallel(job: Callable[[Item], Parsed], items: Sequence[Item], most: int = 16) -> list[Parsed]:
     """Do the job for each item, `most` at a time. If we are told to stop, every job's child ends too."""
+    if len(items) < 2:  # loading the pool takes half as long as starting Python
+        return [job(item) for item in items]
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(most)
