@@ -169,3 +169,9 @@ def test_adding_a_repeat_starts_python_three_times(home):
     assert "(every day)" in home.ok("anna-clock", "add", "every day 9am", "Take the pills")
     started = [Path(line).name for line in tally.read_text().splitlines()]
     assert started == ["anna-clock", "anna-when", "anna-record"]
+
+
+def test_when_shows_how_a_repeat_is_read(home):
+    home.now = "2026-11-05 08:30"
+    assert home.ok("anna-clock", "when", "every other tuesday 7pm") == "2026-11-10 19:00 (every 2 weeks)\n"
+    assert home.ok("anna-clock", "when", "tuesday 7pm") == "2026-11-10 19:00\n"
