@@ -42,6 +42,7 @@ def test_start_turns_the_timers_on_and_stop_turns_them_off(home, systemd):
     assert systemd.ctl("list-units", "--no-legend", "--state=active,activating", "anna-*") == ""
 
 
+@pytest.mark.slow
 def test_start_opens_the_brain_once_and_stop_closes_it(home, model):
     def status():
         return json.loads(home.ok("anna", "day", "status"))
@@ -55,6 +56,7 @@ def test_start_opens_the_brain_once_and_stop_closes_it(home, model):
     assert status()["brain"] == "stopped"
 
 
+@pytest.mark.slow
 def test_start_leaves_the_bypass_question_to_the_user(home, model):
     Brain(home, accepted=False)
     *_, last = said = home.ok("anna", "start").splitlines()

@@ -148,6 +148,7 @@ def test_each_failure_is_recorded_for_the_doctor(home, repository):
     assert "restic is missing" in home.refused("anna-backup", "list")
 
 
+@pytest.mark.slow
 def test_init_makes_a_password_and_is_harmless_twice(home):
     assert "set repository" in home.refused("anna-backup", "init")
     home.configure(backup={"repository": "~/backups"})
@@ -192,6 +193,7 @@ def test_a_snapshot_from_a_wrong_clock_is_not_taken_for_the_latest(home, reposit
     assert (home.base / "new/anna-record/note.md").read_text() == "fresh"
 
 
+@pytest.mark.slow
 def test_a_record_that_is_gone_or_a_crash_fails_the_backup(home, repository):
     home.record.rename(home.base / "unmounted")
     home.record.mkdir()

@@ -285,6 +285,7 @@ def test_a_delete_that_names_nothing_or_comes_from_the_bot_removes_nothing(home)
 # The real clients
 
 
+@pytest.mark.slow
 def test_a_real_claude_session_lands_once_through_a_resume_and_a_fork(home, model):
     model.script = {"my token": [["Looking.", bash("echo tool output")], f"Saved {SECRET}."]}
     model.script |= {"thanks": ["Welcome."], "what if": ["Then so."]}

@@ -110,6 +110,7 @@ def test_the_models_words_are_one_short_line_with_nothing_to_tap(home, nas, tele
     assert command == offers(home)[0]["call"] == f"{nas.folder}/bin/systemctl restart -- smbd.service"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_no_mix_of_addresses_and_commands_leaves_one_that_a_phone_would_link(home, nas, telegram, seed):
     pieces = [
@@ -143,6 +144,7 @@ def test_the_model_may_advise_against_the_fix(home, nas, telegram):
     assert list(buttons_of(telegram.sent[1])) == ["Ask Anna"] and offers(home) == []
 
 
+@pytest.mark.slow
 def test_past_the_days_cap_the_plain_offer_comes_with_no_request(home, nas, telegram):
     home.configure(watch={"diagnose_per_day": 1}, runs={"max_per_day": 1})
     says(home, answer("Its lock file cannot be opened.", LOG, fix="restart-unit"))

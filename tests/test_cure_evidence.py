@@ -31,6 +31,7 @@ def test_a_site_gives_its_status_and_the_words_of_its_page_but_no_message(home, 
     assert len(telegram.sent) == 1 and offers(home) == []
 
 
+@pytest.mark.slow
 def test_a_certificate_gives_its_issuer_its_dates_and_its_names(home):
     key, certificate = home.path / "key.pem", home.path / "certificate.pem"
     make = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", key, "-out", certificate, "-days", "1"]
@@ -46,6 +47,7 @@ def test_a_certificate_gives_its_issuer_its_dates_and_its_names(home):
     assert "until Mar 2 12:00:" in evidence and "It covers the names old-nas.lan\n" in evidence
 
 
+@pytest.mark.slow
 def test_a_closed_port_is_told_apart_from_a_host_that_is_off(home):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

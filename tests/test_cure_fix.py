@@ -129,6 +129,7 @@ def test_a_strangers_tap_not_now_and_a_tap_during_a_pause_run_nothing_and_leave_
     assert nas.ran() == [] and len(offers(home)) == 1
 
 
+@pytest.mark.slow
 def test_an_old_button_runs_nothing_once_its_fault_has_ended_even_if_it_is_back(home, nas, tap):
     nas.mend("smbd.service")
     watch(home)
@@ -139,6 +140,7 @@ def test_an_old_button_runs_nothing_once_its_fault_has_ended_even_if_it_is_back(
     assert nas.ran() == []
 
 
+@pytest.mark.slow
 def test_she_looks_first_and_runs_nothing_unless_she_sees_the_fault(home, nas):
     offer = offers(home)[0]["id"]
     nas.write("off")
@@ -158,6 +160,7 @@ def test_no_role_job_or_model_can_take_an_offer(home, nas):
     assert nas.ran() == [] and len(offers(home)) == 1
 
 
+@pytest.mark.slow
 def test_a_broken_connection_is_not_tried_again(home, nas):
     nas.write("on-restart/smbd.service", "exit 255")
     assert "⚠ The fix's outcome is unknown" in home.run("anna-approve", offers(home)[0]["id"]).stdout
@@ -189,6 +192,7 @@ def test_after_a_kill_the_outcome_is_said_to_be_unknown_and_nothing_runs_again(h
     assert len(nas.ran()) == (0 if step == "the first look" else 1)
 
 
+@pytest.mark.slow
 def test_a_diagnosis_that_was_killed_is_finished_without_a_second_request(home, telegram):
     nas = Nas(home)
     stand_in(home, "echo >>~/asked; while [ ! -e ~/go ]; do sleep 0.1; done")
@@ -205,6 +209,7 @@ def test_a_diagnosis_that_was_killed_is_finished_without_a_second_request(home, 
     assert (home.path / "asked").read_text() == "\n"
 
 
+@pytest.mark.slow
 def test_ask_anna_hands_it_to_the_brain_and_tells_the_gate_until_that_is_answered(home, nas, tap):
     home.configure(relay={"enabled": True})
     offer = offers(home)[0]["id"]

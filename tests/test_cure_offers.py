@@ -24,6 +24,7 @@ def own_fixes(home, text):
     home.write(home.config_file.with_name("fixes.toml"), text)
 
 
+@pytest.mark.slow
 def test_an_offer_lasts_while_its_fault_is_open_and_the_morning_message_repeats_it(home, nas, telegram):
     nas.fail("smbd.service")
     watch(home)
@@ -61,6 +62,7 @@ def test_faults_of_one_incident_share_one_message(home, nas, telegram):
     assert sorted(buttons_of(follow_up)) == ["Ask Anna", "Fix nmbd.service", "Fix smbd.service"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rules", "is_allowed"),
     [
@@ -92,6 +94,7 @@ def test_a_name_that_systemctl_would_take_for_many_units_gets_no_offer(home, nas
     assert len(telegram.sent) == 1 and offers(home) == []
 
 
+@pytest.mark.slow
 def test_a_muted_fault_gets_nothing_and_a_pause_puts_the_offer_off(home, nas, telegram):
     home.ok("anna-watch", "mute", "nas-units", "2h")
     nas.fail("smbd.service")

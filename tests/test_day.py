@@ -250,6 +250,7 @@ def test_only_the_user_answers_bypass_permissions(home, model, telegram):
     assert model.requests == []
 
 
+@pytest.mark.slow
 def test_a_brain_without_its_channels_names_the_setting(home, model, telegram):
     home.configure(relay={"enabled": True, "brain_port": free_port()}, bot={"transport": "channels"})
     brain = Brain(home)
@@ -299,6 +300,7 @@ def test_the_brain_outlives_its_unit_and_comes_back_after_a_reboot(home, model, 
         assert brain.session()["pid"] != before
 
 
+@pytest.mark.slow
 def test_remote_control_that_is_refused_is_a_failure(home, model):
     home.configure(day={"remote_control": True})
     brain = Brain(home)

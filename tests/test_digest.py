@@ -43,6 +43,7 @@ def test_it_lists_the_days_notes_and_pings(home, telegram):
     assert "• Water the fig #" in text and "• 19:00 Bins #" in text and "Not yet" not in text
 
 
+@pytest.mark.slow
 def test_a_fault_at_three_makes_two_messages_and_the_second_rings_with_the_advice(home, telegram, model):
     report = f"## Needs action today\n- {DEGRADED} - replace sdb, the spare is in the drawer"
     model.script["Verify first"] = [bash("anna-stream add --from curiosity 'How was the concert?'"), report]

@@ -142,6 +142,7 @@ def test_invalid_settings_and_a_gate_that_is_off_or_unhooked(home):
     assert_well(home, "gate", "settings")
 
 
+@pytest.mark.slow
 def test_the_login_as_the_last_run_saw_it(home, model):
     home.use("screen")
     model.outage = 401
@@ -212,6 +213,7 @@ def test_the_relay(home, telegram, systemd):
     assert "breaker" not in str(doctor(home)["relay"])
 
 
+@pytest.mark.slow
 def test_a_brain_that_should_be_open(home, telegram, model):
     home.configure(relay={"enabled": True})
     Brain(home)

@@ -221,6 +221,7 @@ def test_a_broken_payload_blocks_nothing_and_leaves_a_warning(home, name):
     assert home.stream()[0]["text"].startswith("⚠")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     ["cat ~\ud800/x", f"printf '{'%s' * 70_000}' {'a ' * 9000}", f"cat <<E\n{'word ' * 2_400_000}\nE\ntrue"],

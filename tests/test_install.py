@@ -84,6 +84,7 @@ def firings(home, timer, since, count):
     return sorted(datetime.fromisoformat(f"{moment}Z") for moment in moments)[:count]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("zone", "daily"),
     [

@@ -31,6 +31,7 @@ def news(home, telegram):
     return news
 
 
+@pytest.mark.slow
 def test_a_full_pool_that_is_acknowledged_then_has_data_errors_and_then_fails_to_import(home, box, news):
     box.pools(tank=("ONLINE\t96%", WELL))
     home.ok("anna-add-check", "zfs", "pools", "--ssh", "nas")
@@ -44,6 +45,7 @@ def test_a_full_pool_that_is_acknowledged_then_has_data_errors_and_then_fails_to
     assert "pool tank on nas is gone" in sent and "✅" not in sent
 
 
+@pytest.mark.slow
 def test_a_container_that_ran_for_weeks_is_missed_until_it_is_expected(home, box, news):
     box.answers("docker", ps=says("wiki Up 3 weeks\nmail Up 2 days\ntrial Up 9 minutes"))
     home.ok("anna-add-check", "machine", "nas", "--ssh", "nas")
@@ -57,6 +59,7 @@ def test_a_container_that_ran_for_weeks_is_missed_until_it_is_expected(home, box
     assert "⛔" not in news() + home.ok("anna-checks", "nas")
 
 
+@pytest.mark.slow
 def test_muting_a_host_covers_its_pools_and_the_advice_to_ignore_works(home, box, news):
     box.write("/sys/class/thermal/thermal_zone0/temp", "114000")
     advice = home.ok("anna-add-check", "machine", "storage", "--ssh", "nas").split("`")[1]
@@ -69,6 +72,7 @@ def test_muting_a_host_covers_its_pools_and_the_advice_to_ignore_works(home, box
     assert "pool tank on nas is FAULTED" in news()
 
 
+@pytest.mark.slow
 def test_a_unit_breaks_after_a_package_changes_and_one_alert_explains_it(home, box, news):
     box.program("systemctl", "")
     box.prints("dpkg-query", "samba 4.17.1 installed")

@@ -139,6 +139,7 @@ def test_every_command_refuses_an_unknown_option_in_one_line(home):
     ] == []
 
 
+@pytest.mark.slow
 def test_every_command_is_quiet_on_a_closed_pipe(home):
     def errors(command):
         reader, writer = os.pipe()

@@ -58,6 +58,7 @@ def test_claude_calls_every_tool(home, model):
     assert_answered([result[2:] for result in model.results()])
 
 
+@pytest.mark.slow
 def test_a_session_recorded_by_one_claude_run_is_in_the_context_of_the_next(home, model):
     model.script["SAVE"] = [tool(PREFIX + "record_session", summary="Taught the heron to wait")]
     launch(home, "SAVE")

@@ -120,6 +120,7 @@ def test_a_question_about_an_earlier_photo_or_file_comes_with_it(home, telegram,
     assert (home.path / data[-1]["file"]).read_bytes() == b"a picture"
 
 
+@pytest.mark.slow
 def test_the_gate_learns_which_of_annas_messages_was_answered(home, telegram, nas, bot):
     exchange(telegram, "fix it", reply_to_message=nas, quote={"text": "tank"})
     exchange(telegram, "thanks", reply_to_message=nas | {"from": {"id": STRANGER, "is_bot": True}})
@@ -231,6 +232,7 @@ def offered(telegram, words):
     return telegram.shown[-1]
 
 
+@pytest.mark.slow
 def test_a_mute_asked_for_in_words_is_a_button_and_nothing_until_the_tap(home, telegram, nas, model):
     home.use_as("claude", "claude")
     model.script["mute the nas"] = [bash("anna-changes"), "One tap does it.\n[button: mute NAS.lan tomorrow]"]

@@ -42,6 +42,7 @@ def test_texts_that_a_command_keeps_failing_on_block_no_other_and_are_kept(home,
     assert got.read_text().splitlines()[2:] == ["poison 1", "poison 2", "poison 3"]
 
 
+@pytest.mark.slow
 def test_a_text_that_hangs_the_command_blocks_no_other(home):
     got = use_command(home, PICKY.replace("exit $1", "exec tail -f /dev/null"))
     quick = home.clock_env("2026-11-05 09:00") | {"FAKETIME": "+0 x10"}

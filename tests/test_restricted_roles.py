@@ -285,6 +285,7 @@ def test_a_run_may_edit_the_day_files_and_the_memory_and_read_the_added_folder(h
     assert home.git("show", "--name-only", "--format=", "HEAD~").split() == [DAY_FILE, "memory/MEMORY.md"]
 
 
+@pytest.mark.slow
 def test_the_bot_may_read_the_record_and_its_inbox_and_run_its_commands(home, model):
     home.configure(relay={"enabled": True})
     commands = [
@@ -311,6 +312,7 @@ def test_the_bot_may_read_the_record_and_its_inbox_and_run_its_commands(home, mo
     assert [text for text, failed in attempt(home, model, "bot", calls) if failed] == []
 
 
+@pytest.mark.slow
 def test_every_command_that_a_skill_names_is_allowed(home, model):
     # /anna-setup is an interview, and /anna-handoffs is the brain's; no restricted role is given either.
     skills = [

@@ -121,6 +121,7 @@ def test_a_host_is_muted_in_the_morning_by_its_short_name_too(home, telegram):
     assert "tank is degraded (muted)" in home.ok("anna-brief")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("label", "sent"), [("clock-a3f2", 5), ("morning", 5), ("run", 0), ("evening", 0)])
 def test_up_to_five_of_the_models_lines_are_sent(home, telegram, label, sent):
     claude_answers(home, result=REPORT.format("\n".join(f"- ⛔ fault {letter}" for letter in "abcdefg")))
@@ -140,6 +141,7 @@ def test_without_claude_the_morning_report_says_why_and_carries_the_brief(home, 
     assert ledger(home)[0]["failure"] == "no-claude"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("http", "failure", "fix"), [(401, "login", "setup-token"), (429, "limit", "resets")]
 )
@@ -156,6 +158,7 @@ def test_a_missing_login_is_named(home, model):
     assert "setup-token" in run(home, "task", status=1)
 
 
+@pytest.mark.slow
 def test_an_overload_is_retried_without_doing_anything_twice(home, model, telegram):
     def overloaded_until_resumed(request):
         return "all done" if "Carry on" in json.dumps(request["messages"]) else 529
@@ -175,6 +178,7 @@ def test_an_overload_that_lasts_is_a_failure(home, telegram):
     assert ledger(home)[0]["failure"] == "overload"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "status", "why"),
     [
@@ -327,6 +331,7 @@ def test_a_limit_notice_that_comes_as_a_success_is_a_failure(home):
     assert [entry["failure"] for entry in ledger(home)] == ["limit", ""]
 
 
+@pytest.mark.slow
 def test_an_expired_login_is_one_message_for_the_whole_night(home, model, telegram):
     model.outage = 401
     home.ok("anna-stream", "add", "Worth folding", at="2026-11-04 12:00")

@@ -71,6 +71,7 @@ def test_a_check_that_was_removed_is_not_said_to_have_recovered(home, next_round
     assert next_round().startswith("The check pool was removed")
 
 
+@pytest.mark.slow
 def test_a_muted_fault_is_told_only_once_the_mute_is_over(home, next_round):
     write_check(home, "pool", DEGRADED)
     assert home.ok("anna-watch", "mute", "pool", "+2d") == "muted pool until 2026-11-07 10:10\n"
@@ -112,6 +113,7 @@ def test_an_alert_names_what_the_gate_let_through_on_that_host(home, next_round)
     )
 
 
+@pytest.mark.slow
 def test_annas_own_faults_are_watched(home, next_round):
     switch = home.write(home.state / "gate-off", "")
     assert next_round().startswith("⛔ anna: the gate is switched off; fix: ")
@@ -272,12 +274,14 @@ def test_a_host_that_stays_unverified_is_one_fault_that_clears(home, telegram, n
     assert next_round(HEALTHY).startswith("✅ Cleared after 30 min: I cannot see pool, units on nas")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exempt", ["laptop", "pool"])
 def test_what_is_often_off_may_stay_unverified(home, next_round, exempt):
     home.configure(watch={"often_off": [exempt]})
     assert [next_round(unseen("laptop.lan"), hours=1) for _ in range(3)] == [""] * 3
 
 
+@pytest.mark.slow
 def test_alive_pings_through_a_sick_pool_but_not_when_she_cannot_speak(home, telegram, next_round):
     with DeadMan() as service:
         home.configure(watch={"ping_url": service.url, "ping_when": "alive"})

@@ -81,6 +81,7 @@ def test_like_faults_share_a_line_without_needs(watch, sites):
     assert alert.endswith(": audiobookshelf, authelia, bookstack, calibre, freshrss")
 
 
+@pytest.mark.slow
 def test_an_old_fault_is_not_taken_for_the_cause_of_a_new_one(watch):
     watch.check("dock", fault("disk", "full"))
     watch.check("wiki", well("page"), needs=["dock"])
@@ -106,6 +107,7 @@ def test_a_mute_covers_what_needs_the_muted_check_and_nothing_else(home, watch):
     assert "dock" not in watch.after(120) and len(watch.telegram.texts) == 2
 
 
+@pytest.mark.slow
 def test_a_fix_keeps_the_watch_quiet_and_its_proof_ends_the_incident(home, watch):
     def mend(step):
         return json.loads(home.ok("anna-follow", "mend", key, step))

@@ -53,6 +53,7 @@ def test_no_number_of_earlier_alerts_holds_one_back(watch):
         assert watch.after(20) == f"⛔ dock: {name} is broken"
 
 
+@pytest.mark.slow
 def test_a_plain_line_about_another_guest_is_news_and_another_percentage_is_not(home, watch):
     watch.check("pve", "⛔ VM 101 is down", "⛔ storage is at 91%", "⛔ load 12 is too high")
     watch.after()
@@ -244,6 +245,7 @@ def test_a_lasting_thing_that_vanishes_is_a_fault_until_it_is_expected(home, wat
     assert watch.after() == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "blind",
     [
@@ -293,6 +295,7 @@ def test_further_texts_of_one_name_are_gathered_and_none_is_lost(home, watch):
     assert watch.after(15) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["raise door --warn ajar", "clear door"])
 def test_a_raise_that_is_withdrawn_before_the_next_look_is_still_heard(home, watch, then):
     home.ok("anna-alert", "raise", "door", "forced open")
@@ -347,6 +350,7 @@ def test_a_suspended_run_holds_up_no_other_and_its_stale_look_counts_for_nothing
     assert not any(text.startswith("✅") for text in watch.telegram.texts)
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_get_the_lock_says_so(home, watch):
     watch.check("pool", fault("tank", "FAULTED"))
     with home.write(home.state / "faults.lock", "").open() as lock:
