@@ -6,7 +6,8 @@ import tomllib
 import pytest
 
 from support.checks import disk_at
-from support.home import ROOT, wait_for
+from support.home import ROOT, Home, wait_for
+from support.machine import StandIn
 from support.nix import commit_all, copy_project
 from support.ntfy import TOPIC, Ntfy
 from support.sshd import HOST, Sshd
@@ -69,19 +70,20 @@ def test_no_model_sets_up_the_phone(home):
 
 @pytest.mark.parametrize("way", ["clone", "nix"])
 def test_the_readmes_commands_give_a_paired_phone_a_machine_an_alert_and_the_page(
-    home, botfather, systemd, request, way
+    home, botfather, systemd, everyday_programs, request, way
 ):
     lines = re.findall(r"^bin/anna .*", (ROOT / "README.md").read_text(), re.M)
     assert len(["git clone", *lines]) <= 6
     source = commit_all(home, copy_project(home.base / "upstream"))
     home.git("clone", f"file://{source}", "anna", cwd=home.path)
     disk_at(home, 41)
-    for program in "smartctl", "zpool", "dpkg-query":  # the probe must not ask this machine's own
-        home.executable(home.programs / program, "")
+    (home.base / "nas").mkdir()
+    machine = Home(home.base / "nas", everyday_programs)
+    StandIn(machine).serve()
     if way == "nix":
         request.getfixturevalue("nix").flake("run", f"git+file://{source}", args=["start"])
         lines = [f"~/{line}" for line in lines[1:]]
-    link = Sshd(home, home, remote=False)
+    link = Sshd(home, machine, remote=False)
     link.start()
     try:
         for line in lines:

@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from support.checks import DeadMan, disk_at
+from support.checks import DeadMan
 from support.home import Home, wait_for
+from support.machine import StandIn
 from support.sshd import HOST, Sshd
 from support.watch import Sites, Watch, fault, silent, well
 
@@ -74,15 +75,12 @@ def test_a_machine_that_is_switched_off_is_told_within_minutes_without_a_login_e
 ):
     (home.base / "nas").mkdir()
     machine = Home(home.base / "nas", everyday_programs)
-    disk_at(machine, 41)
-    for program in "smartctl", "zpool", "systemctl", "dpkg-query":  # no test may ask this machine's own
-        machine.executable(machine.programs / program, "")
+    StandIn(machine).serve()
     link = Sshd(home, machine, remote=False)
     link.start()
     try:
         home.ok("anna-record", "init")
-        real = ["memory", "load", "temperature", "updates", "reboot", "disks"]
-        home.ok("anna-add-check", "machine", "nas", "--ssh", HOST, "--ignore", *real)
+        home.ok("anna-add-check", "machine", "nas", "--ssh", HOST)
         assert [watch.after() for _ in range(3)] == [""] * 3
         assert (link.folder / "log").read_text().count("Accepted publickey") == 2
         link.stop()
